@@ -1,0 +1,1 @@
+"""The body: its model file, skinning, joint sets and conversion between bodies."""

@@ -1,0 +1,1 @@
+"""The one renderer. It needs no display, OpenGL or compiler."""
