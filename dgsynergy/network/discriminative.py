@@ -1,0 +1,78 @@
+"""The discriminative branch: a frozen DINOv2 with low-rank adapters."""
+
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+from torch.nn import functional as F
+from transformers import AutoModel
+
+from dgsynergy.hub import pretrained
+from dgsynergy.network.config import NetworkConfig
+from dgsynergy.network.layers import to_grid
+
+
+class Features(NamedTuple):
+    """What a branch sees, and where it looked."""
+
+    values: Float[Tensor, "views channels rows columns"]
+    attention: Float[Tensor, "views maps rows columns"]
+
+
+def normalise(pictures: Float[Tensor, "b 3 h w"]) -> Float[Tensor, "b 3 h w"]:
+    """From [0, 1] to ImageNet's statistics, which the Hub models expect."""
+    mean, spread = pictures.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+    return (pictures - mean) / spread
+
+
+class Adapted(nn.Module):
+    def __init__(self, base: nn.Linear, rank: int) -> None:
+        super().__init__()
+        self.base = base
+        self.adapter_down = nn.Parameter(torch.randn(rank, base.in_features) * base.in_features**-0.5)
+        self.adapter_up = nn.Parameter(torch.zeros(base.out_features, rank))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.base(tokens) + F.linear(F.linear(tokens, self.adapter_down), self.adapter_up)
+
+
+class DiscriminativeBranch(nn.Module):
+    def __init__(self, config: NetworkConfig) -> None:
+        super().__init__()
+        dino = pretrained(AutoModel, config.backbone, use_safetensors=True, attn_implementation="eager")
+        dino.requires_grad_(False)
+        self.embeddings = dino.embeddings
+        self.blocks = dino.encoder.layer[: max(config.taps)]
+        self.taps = config.taps
+        self.patch: int = dino.config.patch_size
+        self.channels: int = len(config.taps) * dino.config.hidden_size
+        self.maps: int = dino.config.num_attention_heads
+        adapted = self.blocks[config.frozen_blocks :]
+        for name, layer in list(adapted.named_modules()):
+            if isinstance(layer, nn.Linear):
+                adapted.set_submodule(name, Adapted(layer, config.adapter_rank))
+
+    @torch.no_grad()
+    def prepare_for_inference(self, dtype: torch.dtype) -> None:
+        """Fold the adapters into the backbone and cast its matrices once, so that no call pays for either."""
+        for name, layer in list(self.named_modules()):
+            if isinstance(layer, Adapted):
+                layer.base.weight += layer.adapter_up @ layer.adapter_down
+                self.set_submodule(name, layer.base)
+        for layer in self.blocks.modules():
+            if isinstance(layer, nn.Linear):
+                layer.to(dtype)
+
+    def forward(self, pictures: Float[Tensor, "views 3 h w"]) -> Features:
+        """F_d, and M_e: where each head of the last block's class token attends."""
+        tokens, tapped, maps = self.embeddings(normalise(pictures)), [], []
+        with self.blocks[-1].attention.register_forward_hook(lambda _, __, output: maps.append(output[1])):
+            for depth, block in enumerate(self.blocks, 1):
+                tokens = block(tokens)
+                if depth in self.taps:
+                    tapped.append(F.layer_norm(tokens[:, 1:], tokens.shape[-1:]))
+        rows = pictures.shape[2] // self.patch
+        attention = maps[0][:, :, 0, 1:].detach()
+        attention = attention / attention.amax(-1, keepdim=True).clamp(min=1e-6)
+        return Features(to_grid(torch.cat(tapped, -1), rows), to_grid(attention.mT, rows))

@@ -1,0 +1,85 @@
+"""The 2D head: COCO keypoints of the person in a box, from the shared DINOv2 features."""
+
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from dgsynergy.body.joints import KEYPOINTS
+from dgsynergy.network.config import NetworkConfig
+from dgsynergy.network.layers import (
+    FREQUENCIES,
+    Attention,
+    FeedForward,
+    box_margins,
+    cell_centres,
+    fourier,
+    mlp,
+    squared_distances,
+    to_grid,
+    to_tokens,
+)
+
+PEAK_RADIUS = 0.11  # in view coordinates: the heat this near the peak counts as agreeing with it
+DETAIL = 64
+
+
+class Heatmaps(NamedTuple):
+    logits: Float[Tensor, "views 17 cells"]
+    cells: Float[Tensor, "cells 2"]
+    located: Float[Tensor, "views 17"]  # logit: the keypoint is in the picture and can be placed
+    visible: Float[Tensor, "views 17"]  # logit
+    depth: Float[Tensor, "views 17"]  # metres, up to a shift; it teaches the backbone depth
+
+    def keypoints(self) -> Float[Tensor, "views 17 3"]:
+        """Positions in view coordinates, and confidences. Only the highest peak counts, so two peaks never blend."""
+        heat = self.logits.softmax(-1)
+        points = self.cells[heat.argmax(-1)]
+        for _ in range(2):
+            near = heat * torch.sigmoid(8 * (1 - squared_distances(points, self.cells) / PEAK_RADIUS**2))
+            mass = near.sum(-1, keepdim=True)
+            points = (near[..., None] * self.cells).sum(-2) / mass
+        return torch.cat([points, mass * self.located.sigmoid()[..., None]], -1)
+
+
+class _Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.local = nn.Conv2d(width, width, 3, padding=1, groups=width)
+        self.attention = Attention(width)
+        self.feed_forward = FeedForward(width)
+
+    def forward(self, tokens: Tensor, rows: int) -> Tensor:
+        tokens = tokens + to_tokens(self.local(to_grid(tokens, rows)))
+        return self.feed_forward(tokens + self.attention(tokens, tokens))
+
+
+class KeypointHead(nn.Module):
+    def __init__(self, config: NetworkConfig, channels: int) -> None:
+        super().__init__()
+        width, count = config.keypoint_width, len(KEYPOINTS)
+        self.project = nn.Linear(channels, width)
+        self.prompt = mlp(4 + 4 * FREQUENCIES, 64, width)
+        self.blocks = nn.ModuleList(_Block(width) for _ in range(config.keypoint_blocks))
+        self.norm = nn.LayerNorm(width)
+        self.upsample = nn.Sequential(nn.Conv2d(width, 4 * DETAIL, 1), nn.PixelShuffle(2), nn.GELU())
+        self.heat = nn.Sequential(nn.Conv2d(DETAIL, 4 * count, 3, padding=1), nn.PixelShuffle(2))
+        self.identity = nn.Parameter(0.5 * torch.randn(count, width))
+        self.describe = mlp(2 * width + 1, width, 3)
+
+    def forward(self, features: Float[Tensor, "views c rows columns"], boxes: Float[Tensor, "views 4"]) -> Heatmaps:
+        rows, columns = features.shape[2:]
+        centres = cell_centres(rows, columns, boxes.device)
+        prompt = [torch.tanh(6 * box_margins(centres, boxes)), fourier(centres).expand(len(boxes), -1, -1)]
+        tokens = self.project(to_tokens(features)) + self.prompt(torch.cat(prompt, -1))
+        for block in self.blocks:
+            tokens = block(tokens, rows)
+        tokens = self.norm(tokens)
+        logits = self.heat(self.upsample(to_grid(tokens, rows))).flatten(2).float()
+
+        heat = logits.detach().softmax(-1).unflatten(-1, (rows, 4, columns, 4)).sum((3, 5)).flatten(2)
+        whole = tokens.mean(1, keepdim=True) + self.identity
+        entropy = torch.special.entr(heat).sum(-1, keepdim=True)
+        described = self.describe(torch.cat([heat @ tokens, whole, entropy], -1)).float()
+        return Heatmaps(logits, cell_centres(4 * rows, 4 * columns, boxes.device), *described.unbind(-1))
