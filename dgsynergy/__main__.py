@@ -1,0 +1,3 @@
+from dgsynergy.cli import main
+
+raise SystemExit(main())

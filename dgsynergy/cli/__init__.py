@@ -1,0 +1,24 @@
+"""The `dgsynergy` command. Heavy imports wait until a subcommand runs."""
+
+import argparse
+import sys
+
+from dgsynergy.cli import evaluate, infer, train
+from dgsynergy.errors import SetupError
+
+SOME_FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="dgsynergy", description="A 3D body for every person in a photo.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (infer, train, evaluate):
+        module.register(commands)
+    options = parser.parse_args(argv)
+    try:
+        return 0 if options.run(options) else SOME_FAILED
+    except SetupError as error:
+        print(f"dgsynergy: {error}", file=sys.stderr)
+        return WRONG_CALL
+    except KeyboardInterrupt:
+        return INTERRUPTED

@@ -1,0 +1,87 @@
+"""What a training run reads from its YAML file and its overrides."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import cast
+
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from dgsynergy.errors import SetupError
+from dgsynergy.network.config import NetworkConfig
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class SourceConfig:
+    format: str  # coco or synthetic
+    images: str  # a folder under `data.root`, or for synthetic scenes under `data.cache`
+    labels: str = ""
+    weight: float = 1.0
+    zoom: float = 1.0
+
+
+@dataclass
+class DataConfig:
+    root: str = "data"
+    cache: str = "${data.root}/cache"  # what `dgsynergy prepare` wrote
+    sources: dict[str, SourceConfig] = field(default_factory=dict)
+    poses: list[str] = field(default_factory=list)  # pose banks, for keypoint-only samples
+    backgrounds: str = ""  # a folder of photos of nobody, which also supply occluders
+    held_out_backgrounds: int = 0  # this many of them, first by name, are kept for scoring
+    train_scenes: int = 12000
+    test_scenes: int = 400
+    photos_in_memory: int = 0  # decoded photos that each process keeps
+    workers: int = 0
+
+
+@dataclass
+class TrainConfig:
+    stage: str
+    format_version: int = FORMAT_VERSION
+    runs: str = "runs"
+    output: str = "${runs}/${stage}"
+    start_from: list[str] = field(default_factory=list)  # weights files; later ones win
+    network: NetworkConfig = field(default_factory=NetworkConfig)
+    data: DataConfig = field(default_factory=DataConfig)
+    steps: int = 1000
+    batch: int = 32
+    learning_rate: float = 1e-3
+    rate_factors: dict[str, float] = field(default_factory=dict)  # by part; 0 freezes it
+    warmup: int = 30
+    decay_share: float = 0.5  # the rate falls to zero over this last share of the steps
+    weight_decay: float = 0.02
+    lifting_batch: int = 128  # keypoint-only samples that join each step of the `full` stage
+    align_weight: float = 0.05  # the paper's lambda
+    checkpoint_every: int = 100
+    seed: int = 0
+    accelerator: str = "auto"
+    devices: int = 1  # processes that share each batch, one per GPU or CPU core
+    compile: bool = False  # faster, but needs a C++ compiler
+
+
+def read_config(path: Path, overrides: list[str]) -> TrainConfig:
+    """A file's `extends` key names another, beside it, that supplies its defaults."""
+    schema = OmegaConf.structured(TrainConfig)
+    OmegaConf.set_readonly(schema.network, False)
+    try:
+        merged = OmegaConf.merge(schema, *_layers(path), OmegaConf.from_dotlist(overrides))
+        config = cast(TrainConfig, OmegaConf.to_object(merged))
+    except (OSError, OmegaConfBaseException, YAMLError) as error:
+        raise SetupError(f"{path}: {' '.join(str(error).split())}") from error
+    if config.format_version > FORMAT_VERSION:
+        raise SetupError(f"{path} was written for a newer dgsynergy: upgrade the package")
+    if min(config.steps, config.devices, config.warmup, config.checkpoint_every) < 1 or config.batch < config.devices:
+        raise SetupError(
+            f"{path}: steps, devices, warmup and checkpoint_every must be positive, and batch at least devices"
+        )
+    return config
+
+
+def _layers(path: Path) -> list:
+    with path.open("rb") as file:  # YAML reads the encoding from the bytes
+        layer = OmegaConf.merge({}, OmegaConf.load(file))
+    parent = layer.pop("extends", None)
+    return [*(_layers(path.parent / parent) if parent else []), layer]

@@ -1,0 +1,8 @@
+"""`dgsynergy infer` as a script."""
+
+import sys
+
+from dgsynergy.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["infer", *sys.argv[1:]]))
