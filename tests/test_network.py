@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import save_file
+from transformers import AutoModel
+
+from dgsynergy import SetupError
+from dgsynergy.hub import pretrained
+from dgsynergy.network.conditioning import pose_heatmaps
+from dgsynergy.network.dcfl import fcc
+from dgsynergy.network.discriminative import DiscriminativeBranch, normalise
+from dgsynergy.network.keypoints import Heatmaps
+from dgsynergy.network.layers import cell_centres, squared_distances
+from dgsynergy.network.model import Network
+from dgsynergy.network.prompts import Prompts
+from dgsynergy.network.weights import load_network, write_weights
+
+
+def test_fcc_is_pearson_after_removing_channel_means():
+    x, y = np.random.default_rng(0).normal(3, 1, (2, 30, 5))
+    expected = np.corrcoef((x - x.mean(0)).ravel(), (y - y.mean(0)).ravel())[0, 1]
+    assert fcc(torch.tensor(x)[None], torch.tensor(y)[None]).item() == pytest.approx(expected, abs=1e-6)
+
+
+def test_branch_reads_dinov2_and_merging_adapters_changes_nothing(tiny):
+    branch, pictures = DiscriminativeBranch(tiny), torch.rand(2, 3, *tiny.view)
+    dino = AutoModel.from_pretrained(tiny.backbone, attn_implementation="eager")
+    expected = dino(normalise(pictures), output_attentions=True)
+    features = branch(pictures)
+    assert torch.allclose(features.values[:, 32:].flatten(2).mT, expected.last_hidden_state[:, 1:], atol=0.02)
+    attention = expected.attentions[-1][:, :, 0, 1:]
+    assert torch.allclose(features.attention.flatten(2), attention / attention.amax(-1, keepdim=True), atol=1e-4)
+
+    for name, parameter in branch.named_parameters():
+        if "adapter_up" in name:
+            torch.nn.init.normal_(parameter, std=0.05)
+    adapted = branch(pictures).values
+    branch.prepare_for_inference(torch.float32)
+    assert not torch.allclose(adapted, features.values, atol=0.1)
+    assert torch.allclose(branch(pictures).values, adapted, atol=1e-4)
+
+
+def test_decoding_takes_the_higher_of_two_peaks():
+    cells, peaks = cell_centres(64, 48, "cpu"), torch.tensor([[0.31, -0.42], [-0.4, 0.5]])
+    heat = torch.tensor([0.7, 0.3]) @ (-squared_distances(peaks, cells) / (2 * 0.025**2)).softmax(-1)
+    sure = torch.full((1, 1), 20.0)
+    decoded = Heatmaps(heat.log()[None, None], cells, sure, sure, sure).keypoints()
+    assert decoded[0, 0].tolist() == pytest.approx([0.31, -0.42, 0.7], abs=0.01)
+
+
+def test_heatmaps_merge_people_by_maximum_and_skip_empty_slots():
+    places = cell_centres(8, 6, "cpu")[[7, 7, 40]]
+    keypoints = torch.cat([places, torch.tensor([[0.5], [0.8], [1.0]])], 1)[None, :, None].expand(1, 3, 17, 3)
+    heat = pose_heatmaps(
+        Prompts(torch.zeros(1, 3, 4), keypoints, torch.tensor([[True, True, False]]), torch.ones(1)), 8, 6
+    )
+    assert heat[0, 0].flatten()[[7, 40]].tolist() == pytest.approx([0.8, 0], abs=1e-3)
+
+
+def test_weights_round_trip_and_refuse_other_files(tiny, tmp_path):
+    tensors, path = Network(tiny).own_tensors(), tmp_path / "w.safetensors"
+    write_weights(path, tiny, tensors)
+    loaded = load_network(path)
+    assert loaded.config == tiny
+    assert all(torch.allclose(t, tensors[name], rtol=1e-3, atol=1e-6) for name, t in loaded.own_tensors().items())
+
+    write_weights(path, tiny, {name: t for name, t in tensors.items() if not name.startswith("camf")})
+    with pytest.raises(SetupError, match="camf"):
+        load_network(path)
+    save_file({"a": torch.zeros(1)}, path)
+    with pytest.raises(SetupError, match="not a weights"):
+        load_network(path)
+    with pytest.raises(SetupError, match="no weights file"):
+        load_network(tmp_path / "missing")
+
+
+def test_hub_model_without_safetensors_is_a_one_line_error(tiny, tmp_path):
+    AutoModel.from_pretrained(tiny.backbone).config.save_pretrained(tmp_path)
+    (tmp_path / "pytorch_model.bin").write_bytes(b"never unpickled")
+    with pytest.raises(SetupError, match=r"^cannot fetch the model .*HF_HOME.*$"):
+        pretrained(AutoModel, str(tmp_path), use_safetensors=True)
