@@ -2,7 +2,7 @@
 extends: data.yaml
 stage: keypoints
 output: ${runs}/keypoints_coarse
-network: {view: [168, 126]}
+network: {view: [168, 126], patch_share: 1}
 data: {sources: {synthetic: {weight: 0}}}
 steps: 1200
 learning_rate: 2e-3

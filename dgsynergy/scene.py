@@ -112,4 +112,5 @@ class Scene(_Bodies):
             raise ValueError(f"{path} is not a whole dgsynergy .npz result") from error
         if version > FORMAT_VERSION:
             raise ValueError(f"{path} was written by a newer dgsynergy: upgrade the package")
-        return cls(**stored | {"body": str(stored["body"])})
+        stored["body"] = str(stored["body"])
+        return cls(**stored)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -23,10 +25,11 @@ def test_fcc_is_pearson_after_removing_channel_means():
 
 
 def test_branch_reads_dinov2_and_merging_adapters_changes_nothing(tiny):
-    branch, pictures = DiscriminativeBranch(tiny), torch.rand(2, 3, *tiny.view)
+    branch, pictures = DiscriminativeBranch(replace(tiny, patch_share=1)), torch.rand(2, 3, *tiny.view)
+    boxes = torch.tensor([[-0.5, -0.8, 0.5, 0.8]] * 2)
     dino = AutoModel.from_pretrained(tiny.backbone, attn_implementation="eager")
     expected = dino(normalise(pictures), output_attentions=True)
-    features = branch(pictures)
+    features = branch(pictures, boxes)
     assert torch.allclose(features.values[:, 32:].flatten(2).mT, expected.last_hidden_state[:, 1:], atol=0.02)
     attention = expected.attentions[-1][:, :, 0, 1:]
     assert torch.allclose(features.attention.flatten(2), attention / attention.amax(-1, keepdim=True), atol=1e-4)
@@ -34,10 +37,16 @@ def test_branch_reads_dinov2_and_merging_adapters_changes_nothing(tiny):
     for name, parameter in branch.named_parameters():
         if "adapter_up" in name:
             torch.nn.init.normal_(parameter, std=0.05)
-    adapted = branch(pictures).values
+    adapted = branch(pictures, boxes).values
     branch.prepare_for_inference(torch.float32)
     assert not torch.allclose(adapted, features.values, atol=0.1)
-    assert torch.allclose(branch(pictures).values, adapted, atol=1e-4)
+    assert torch.allclose(branch(pictures, boxes).values, adapted, atol=1e-4)
+
+
+def test_backbone_skips_only_patches_outside_the_box(tiny):
+    read = DiscriminativeBranch(tiny)(torch.rand(1, 3, *tiny.view), torch.tensor([[-0.25, -0.8, 0.25, 0.8]])).values[0].any(0)
+    assert read.sum() == round(tiny.patch_share * 48)
+    assert read[:, 2:4].all()
 
 
 def test_decoding_takes_the_higher_of_two_peaks():

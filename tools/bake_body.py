@@ -24,6 +24,7 @@ REST = {
 }
 Y_UP = torch.tensor([[1, 0, 0], [0, 0, 1], [0, -1, 0]], dtype=torch.float64)
 SKIN_VERTICES = 13_380  # MakeHuman's later vertices are eyes, tongue and helpers
+EAR_OUTSET = 0.025  # people label the outer ear, and anny marks the canal
 SHOULDER_ABOVE_BONE = 0.015  # SMPL-X's shoulder joint lies higher in the flesh than MakeHuman's
 
 # The MakeHuman bone at which each joint's part of the body starts. Unnamed bones follow their parents.
@@ -182,6 +183,7 @@ def main() -> None:
     helpers = torch.ones(len(template), dtype=torch.bool).index_fill(0, kept, False)
     rest = torch.stack([REST.get(name, place) for name, place in zip(JOINTS, places, strict=True)])
     face = anny.KeypointsRegressor.coco(model, list(KEYPOINTS[:FACE_KEYPOINTS])).regression_weights @ template
+    face[3:, 0] += torch.tensor([EAR_OUTSET, -EAR_OUTSET])
     face_vertices = torch.cdist(face, template[kept]).argmin(1)
     corners = torch.stack([(faces == vertex).nonzero()[0] for vertex in face_vertices])
     # Rounded weights must still sum to one.

@@ -4,6 +4,7 @@ Lengths are metres. At rest, x points to the body's left, y up and z forward. `r
 joint's parent; the first turns the whole body about its pelvis. `shape` is 10 betas, then 10 expression values.
 """
 
+import os
 import zipfile
 from pathlib import Path
 from typing import NamedTuple
@@ -73,13 +74,13 @@ def skin(points: Float[Tensor, "... n 3"], weights: Float[Tensor, "n 55"], pose:
 def _limb_regressor() -> Float[Tensor, "12 55"]:
     """COCO's limb points from the joints, each rigid with the bone above it.
 
-    SMPL-X's hips and shoulders sit closer together than people label them, and its hips lower and not level.
+    SMPL-X's hips and shoulders sit closer together than people label them, and its hips are not level.
     """
     joint = dict(zip(JOINTS, torch.eye(len(JOINTS)), strict=True))
     middle, across = (joint["left_hip"] + joint["right_hip"]) / 2, joint["left_hip"] - joint["right_hip"]
     up = joint["pelvis"] - middle
     for side, sign in zip(SIDES, (1, -1), strict=True):
-        joint[f"{side}_hip"] = middle + 0.4 * up + sign * (0.77 * across - 0.086 * up)
+        joint[f"{side}_hip"] = middle + 0.15 * up + sign * (0.88 * across - 0.098 * up)
         joint[f"{side}_shoulder"] = 1.1 * joint[f"{side}_shoulder"] - 0.1 * joint[f"{side}_collar"]
     return torch.stack([joint[name] for name in KEYPOINTS[FACE:]])
 
@@ -97,7 +98,7 @@ class Body(nn.Module):
     joint_directions: Float[Tensor, "55 3 20"]
     limb_regressor: Float[Tensor, "12 55"]
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | os.PathLike) -> None:
         super().__init__()
         self.path = Path(path)
         for name, tensor in _read(self.path).items():

@@ -48,7 +48,8 @@ def read_bvh(path: Path) -> Clip:
 
 def _parse_bvh(name: str, words: list[str]) -> Clip:
     motion = words.index("motion")
-    joints, parents, rest, channels, open_joints = [], [], [], [], [-1]
+    joints: list[str] = []
+    parents, rest, channels, open_joints = [], [], [], [-1]
     for at, word in enumerate(words[:motion]):
         if word == "{":
             parents.append(open_joints[-1])

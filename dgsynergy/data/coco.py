@@ -31,7 +31,7 @@ def _read(labels: Path, images: Path, zoom: float) -> list[LabelledPhoto]:
         if not person.get("iscrowd") and min(person["bbox"][2:]) > 1:
             people[person["image_id"]].append(person)
     flags = np.array([person["keypoints"][2::3] for group in people.values() for person in group])
-    covered, marks_hidden = (flags > 0).any(0), (flags == 1).any()
+    covered, marks_hidden = flags.max(0) > 0, (flags == 1).any()
 
     photos = []
     for image in content["images"]:

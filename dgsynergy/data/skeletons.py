@@ -82,7 +82,13 @@ def noisy_keypoints(
     points = keypoints.nan_to_num()
     points = torch.where(swapped & located[:, MIRRORED_KEYPOINTS, None], points[:, MIRRORED_KEYPOINTS], points)
     metres = torch.tensor(OKS_SIGMAS) * (0.2 + 1.1 * (1 - confidence) ** 2)
-    points = points + (metres * metre[:, None])[..., None] * dice.normal(17, 2)
+    metres = metres * metre[:, None]
+    # Labellers disagree on how high the hips are, and children's heads are larger than the body model's.
+    points[:, 11:13] += 0.02 * metre[:, None, None] * dice.normal(1, 2)
+    face, known = points[:, :FACE_KEYPOINTS], located[:, :FACE_KEYPOINTS, None]
+    middle = (face * known).sum(1, keepdim=True) / known.sum(1, keepdim=True).clamp(min=1)
+    face += (face - middle) * dice.uniform(-0.08, 0.25, 1, 1)
+    points = points + metres[..., None] * dice.normal(17, 2)
     return torch.cat([points, confidence[..., None]], -1)
 
 

@@ -76,7 +76,7 @@ class Wardrobe:
         self, skeleton: Skeleton, shape: Tensor, pelvis: Tensor, owner: int, rng: np.random.Generator
     ) -> list[Mesh]:
         """One person in a random outfit."""
-        meshes = []
+        meshes: list[Mesh] = []
 
         def add(piece: Piece, parts: list[tuple[np.ndarray, Texture]]) -> None:
             vertices = (skin(blend(piece.template, piece.directions, shape), piece.weights, skeleton) + pelvis).numpy()

@@ -12,6 +12,7 @@ class NetworkConfig:
     taps: tuple[int, ...] = (8, 12)  # the blocks whose outputs are read, counted from 1
     frozen_blocks: int = 3  # later blocks carry low-rank adapters
     adapter_rank: int = 32
+    patch_share: float = 0.705  # the backbone reads this share of the patches, those nearest the box
 
     keypoint_width: int = 192
     keypoint_blocks: int = 2

@@ -10,7 +10,7 @@ from transformers import AutoModel
 
 from dgsynergy.hub import pretrained
 from dgsynergy.network.config import NetworkConfig
-from dgsynergy.network.layers import to_grid
+from dgsynergy.network.layers import box_margins, cell_centres, to_grid
 
 
 class Features(NamedTuple):
@@ -44,7 +44,7 @@ class DiscriminativeBranch(nn.Module):
         dino.requires_grad_(False)
         self.embeddings = dino.embeddings
         self.blocks = dino.encoder.layer[: max(config.taps)]
-        self.taps = config.taps
+        self.taps, self.patch_share = config.taps, config.patch_share
         self.patch: int = dino.config.patch_size
         self.channels: int = len(config.taps) * dino.config.hidden_size
         self.maps: int = dino.config.num_attention_heads
@@ -64,15 +64,23 @@ class DiscriminativeBranch(nn.Module):
             if isinstance(layer, nn.Linear):
                 layer.to(dtype)
 
-    def forward(self, pictures: Float[Tensor, "views 3 h w"]) -> Features:
-        """F_d, and M_e: where each head of the last block's class token attends."""
+    def forward(self, pictures: Float[Tensor, "views 3 h w"], boxes: Float[Tensor, "views 4"]) -> Features:
+        """F_d, and M_e: where each head of the last block's class token attends. Both are zero far from the box."""
+        rows, columns = (side // self.patch for side in pictures.shape[2:])
+        outside = (-8 * box_margins(cell_centres(rows, columns, boxes.device), boxes)).logsumexp(-1)
+        kept = outside.argsort(stable=True)[:, : round(self.patch_share * rows * columns), None]
+
+        def spread_out(values: Tensor) -> Tensor:
+            blank = values.new_zeros(len(values), rows * columns, values.shape[-1])
+            return to_grid(blank.scatter(1, kept.expand_as(values), values), rows)
+
         tokens, tapped, maps = self.embeddings(normalise(pictures)), [], []
+        tokens = torch.cat([tokens[:, :1], tokens[:, 1:].take_along_dim(kept, 1)], 1)
         with self.blocks[-1].attention.register_forward_hook(lambda _, __, output: maps.append(output[1])):
             for depth, block in enumerate(self.blocks, 1):
                 tokens = block(tokens)
                 if depth in self.taps:
                     tapped.append(F.layer_norm(tokens[:, 1:], tokens.shape[-1:]))
-        rows = pictures.shape[2] // self.patch
         attention = maps[0][:, :, 0, 1:].detach()
         attention = attention / attention.amax(-1, keepdim=True).clamp(min=1e-6)
-        return Features(to_grid(torch.cat(tapped, -1), rows), to_grid(attention.mT, rows))
+        return Features(spread_out(torch.cat(tapped, -1)), spread_out(attention.mT))

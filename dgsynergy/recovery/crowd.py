@@ -27,7 +27,7 @@ class Crowd:
         return len(self.views)
 
     def only(self, rows: list[int]) -> "Crowd":
-        arrays = (values[rows] for values in (self.boxes, self.scores, self.keypoints, self.visibility))
+        arrays = self.boxes[rows], self.scores[rows], self.keypoints[rows], self.visibility[rows]
         return Crowd(self.photo, *arrays, [self.views[k] for k in rows], [self.seen[k] for k in rows])
 
     def prompts(self, subject: int, slots: int) -> Prompts:

@@ -117,18 +117,19 @@ class Model:
                 raise ValueError(f"keypoints returned {len(points)} people for {len(boxes)} boxes")
         views = [View.facing(box, photo.intrinsics, self.network.config.view) for box in boxes]
         keypoints = np.zeros((len(boxes), 17, 3)) if points is None else points
-        visibility, seen = keypoints[..., 2].copy(), []
+        visibility = keypoints[..., 2].copy()
+        seen: list[tuple[torch.Tensor, Features]] = []
         for start in range(0, len(views), BATCH):
             rows = range(start, min(start + BATCH, len(views)))
             pictures = torch.from_numpy(np.stack([views[k].picture(photo.pixels) for k in rows]))
             pictures = pictures.to(self.device).permute(0, 3, 1, 2) / 255
+            own_boxes = torch.from_numpy(np.stack([views[k].boxes_from_photo(boxes[k]) for k in rows])).to(pictures)
             with self._autocast():
-                features = self.network.discriminative(pictures)
+                features = self.network.discriminative(pictures, own_boxes)
                 seen += zip(pictures, map(Features, *features), strict=True)
                 if points is not None:
                     continue
-                own_boxes = torch.from_numpy(np.stack([views[k].boxes_from_photo(boxes[k]) for k in rows]))
-                heatmaps = self.network.keypoints(features.values, own_boxes.to(pictures))
+                heatmaps = self.network.keypoints(features.values, own_boxes)
             visibility[rows], keypoints[rows] = heatmaps.visible.sigmoid().cpu(), heatmaps.keypoints().cpu()
             for k in rows:
                 keypoints[k, :, :2] = views[k].to_photo(keypoints[k, :, :2])

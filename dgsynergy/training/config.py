@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
@@ -82,6 +82,6 @@ def read_config(path: Path, overrides: list[str]) -> TrainConfig:
 
 def _layers(path: Path) -> list:
     with path.open("rb") as file:  # YAML reads the encoding from the bytes
-        layer = OmegaConf.merge({}, OmegaConf.load(file))
+        layer = cast(DictConfig, OmegaConf.merge({}, OmegaConf.load(file)))
     parent = layer.pop("extends", None)
     return [*(_layers(path.parent / parent) if parent else []), layer]

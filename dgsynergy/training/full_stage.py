@@ -28,7 +28,7 @@ class FullStage(LiftingStage):
 
     def _answer(self, batch: Sample) -> tuple[Heatmaps, Output]:
         pictures = batch["picture"] / 255
-        features = self.network.discriminative(pictures)
+        features = self.network.discriminative(pictures, batch["boxes"][:, 0])
         heatmaps = self.network.keypoints(features.values, batch["boxes"][:, 0])
         prompts = label_prompts(batch, self.seed_for(batch))
         labelled = int(LABEL_PROMPT_SHARE * len(pictures))

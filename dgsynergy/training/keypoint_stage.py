@@ -34,7 +34,7 @@ class KeypointStage(Stage):
     parts = ("discriminative", "keypoints")
 
     def _heatmaps(self, batch: Sample) -> Heatmaps:
-        features = self.network.discriminative(batch["picture"] / 255)
+        features = self.network.discriminative(batch["picture"] / 255, batch["boxes"][:, 0])
         return self.network.keypoints(features.values, batch["boxes"][:, 0])
 
     def losses(self, batch: Sample) -> dict[str, Tensor]:
