@@ -44,7 +44,11 @@ def test_branch_reads_dinov2_and_merging_adapters_changes_nothing(tiny):
 
 
 def test_backbone_skips_only_patches_outside_the_box(tiny):
-    read = DiscriminativeBranch(tiny)(torch.rand(1, 3, *tiny.view), torch.tensor([[-0.25, -0.8, 0.25, 0.8]])).values[0].any(0)
+    read = (
+        DiscriminativeBranch(tiny)(torch.rand(1, 3, *tiny.view), torch.tensor([[-0.25, -0.8, 0.25, 0.8]]))
+        .values[0]
+        .any(0)
+    )
     assert read.sum() == round(tiny.patch_share * 48)
     assert read[:, 2:4].all()
 

@@ -72,16 +72,17 @@ def skin(points: Float[Tensor, "... n 3"], weights: Float[Tensor, "n 55"], pose:
 
 
 def _limb_regressor() -> Float[Tensor, "12 55"]:
-    """COCO's limb points from the joints, each rigid with the bone above it.
+    """COCO's limb points from the joints.
 
-    SMPL-X's hips and shoulders sit closer together than people label them, and its hips are not level.
+    Against COCO's labels, SMPL-X's hips and shoulders are narrow and its upper arms short. Its hips are not level.
     """
     joint = dict(zip(JOINTS, torch.eye(len(JOINTS)), strict=True))
     middle, across = (joint["left_hip"] + joint["right_hip"]) / 2, joint["left_hip"] - joint["right_hip"]
     up = joint["pelvis"] - middle
     for side, sign in zip(SIDES, (1, -1), strict=True):
         joint[f"{side}_hip"] = middle + 0.15 * up + sign * (0.88 * across - 0.098 * up)
-        joint[f"{side}_shoulder"] = 1.1 * joint[f"{side}_shoulder"] - 0.1 * joint[f"{side}_collar"]
+        collar, shoulder, elbow = (joint[f"{side}_{name}"] for name in ("collar", "shoulder", "elbow"))
+        joint[f"{side}_shoulder"] = shoulder + 0.15 * (shoulder - collar) + 0.12 * (shoulder - elbow)
     return torch.stack([joint[name] for name in KEYPOINTS[FACE:]])
 
 
@@ -122,7 +123,7 @@ class Body(nn.Module):
         return torch.cat([face, self.limb_regressor @ skeleton.joints], -2)
 
     def keypoint_weights(self) -> Float[Tensor, "17 55"]:
-        """Which joints carry each keypoint."""
+        """Which joints carry each keypoint, or most of it."""
         carriers = [PARENTS[JOINT[name]] for name in KEYPOINTS[FACE:]]
         limbs = torch.eye(len(JOINTS), device=self.weights.device)[carriers]
         return torch.cat([self.weights[self.face_vertices], limbs])

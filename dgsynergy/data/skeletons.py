@@ -14,6 +14,8 @@ from dgsynergy.recovery.views import MARGIN
 
 # The way that the nose, the eyes and the ears face, in the head's frame.
 _FACE_NORMALS = torch.tensor([[0, 0, 1.0], [0.45, 0, 0.9], [-0.45, 0, 0.9], [1, 0, 0], [-1, 0, 0]])
+_PART = [0, 0, 0, 0, 0, 1, 1, 2, 3, 2, 3, 1, 1, 4, 5, 4, 5]  # each keypoint's head, trunk or limb
+_PARTS = max(_PART) + 1
 
 
 def skeleton_samples(body: Body, bank: PoseBank, aspect: float, dice: Dice) -> Sample:
@@ -73,16 +75,17 @@ def skeleton_samples(body: Body, bank: PoseBank, aspect: float, dice: Dice) -> S
 def noisy_keypoints(
     keypoints: Float[Tensor, "n 17 2"], located: Tensor, metre: Float[Tensor, " n"], dice: Dice
 ) -> Float[Tensor, "n 17 3"]:
-    """Jitter, misses and left-right swaps that grow as confidence falls. A quarter of people get clean labels."""
-    exact = dice.chance(0.25, 1)
-    struggling = dice.chance(0.6 * dice.uniform(0, 1, 1) ** 2 + 0.05, 17)
-    confidence = torch.where(struggling, dice.uniform(0.05, 0.7, 17), 1 - 0.35 * dice.uniform(0, 1, 17) ** 1.5)
-    confidence = torch.where(exact, 1.0, confidence) * located
-    swapped = dice.chance(0.12 * (1 - confidence) ** 2, 17)[..., None]
+    """Errors that grow as confidence falls, at the rates of our own 2D head. A fifth of people get clean labels."""
+    # A hard person, or a hard limb, is hard as a whole.
+    ease = 1.3 + 0.9 * dice.normal(1) + 0.8 * dice.normal(_PARTS)[:, _PART] + 0.6 * dice.normal(17)
+    ease[:, :FACE_KEYPOINTS] += 0.7
+    confidence = torch.where(dice.chance(0.2, 1), 1.0, 0.97 * ease.sigmoid()) * located
+    swapped = dice.uniform(0, 1, _PARTS)[:, _PART] < 0.35 * (1 - confidence) ** 1.5
+    swapped[:, :FACE_KEYPOINTS] = False
     points = keypoints.nan_to_num()
-    points = torch.where(swapped & located[:, MIRRORED_KEYPOINTS, None], points[:, MIRRORED_KEYPOINTS], points)
-    metres = torch.tensor(OKS_SIGMAS) * (0.2 + 1.1 * (1 - confidence) ** 2)
-    metres = metres * metre[:, None]
+    points = torch.where((swapped & located[:, MIRRORED_KEYPOINTS])[..., None], points[:, MIRRORED_KEYPOINTS], points)
+    doubt = 1 - confidence
+    metres = 0.17 * torch.tensor(OKS_SIGMAS) * torch.exp(doubt * (2.6 + 0.9 * dice.normal(17))) * metre[:, None]
     # Labellers disagree on how high the hips are, and children's heads are larger than the body model's.
     points[:, 11:13] += 0.02 * metre[:, None, None] * dice.normal(1, 2)
     face, known = points[:, :FACE_KEYPOINTS], located[:, :FACE_KEYPOINTS, None]
@@ -98,5 +101,5 @@ def _noisy_depth(depth: Float[Tensor, "n 17"], dice: Dice) -> Float[Tensor, "n 1
     for first in (5, 11):
         errors[:, first : first + 6] = errors[:, first : first + 6].unflatten(1, (3, 2)).cumsum(1).flatten(1)
     errors[:, :FACE_KEYPOINTS] = errors[:, :1] + 0.2 * errors[:, :FACE_KEYPOINTS]
-    cue = (depth + errors * dice.uniform(0.03, 0.11, 1)) * dice.uniform(0.55, 1, 1)
+    cue = (depth + errors * dice.uniform(0.03, 0.11, 1)) * dice.uniform(0.4, 0.9, 1)
     return cue * dice.chance(0.7, 1)

@@ -42,6 +42,14 @@ class Heatmaps(NamedTuple):
             points = (near[..., None] * self.cells).sum(-2) / mass
         return torch.cat([points, mass * self.located.sigmoid()[..., None]], -1)
 
+    def of_view(self, k: int) -> "Heatmaps":
+        return Heatmaps(self.logits[k], self.cells, self.located[k], self.visible[k], self.depth[k])
+
+    def without(self, taken: Float[Tensor, "others 17 3"]) -> "Heatmaps":
+        """One view's heatmaps, cooled where other people's confident keypoints lie."""
+        near = taken[..., 2:] * torch.exp(-squared_distances(taken[..., :2], self.cells) / (2 * PEAK_RADIUS**2))
+        return self._replace(logits=self.logits - 8 * near.amax(0))
+
 
 class _Block(nn.Module):
     def __init__(self, width: int) -> None:

@@ -15,6 +15,7 @@ from dgsynergy.errors import SetupError
 from dgsynergy.io.folders import pictures_under
 from dgsynergy.io.images import ImageSource, Photo, read_photo
 from dgsynergy.network.discriminative import Features
+from dgsynergy.network.keypoints import Heatmaps
 from dgsynergy.network.prompts import Prompts
 from dgsynergy.network.regressor import Estimate
 from dgsynergy.network.weights import load_network
@@ -24,6 +25,7 @@ from dgsynergy.precision import fast_dtype
 from dgsynergy.recovery import arguments
 from dgsynergy.recovery.assemble import assemble
 from dgsynergy.recovery.crowd import Crowd
+from dgsynergy.recovery.decoding import decode, keep_apart
 from dgsynergy.recovery.refine import Refinement
 from dgsynergy.recovery.views import View
 from dgsynergy.scene import Scene
@@ -116,9 +118,8 @@ class Model:
             if len(points) != len(boxes):
                 raise ValueError(f"keypoints returned {len(points)} people for {len(boxes)} boxes")
         views = [View.facing(box, photo.intrinsics, self.network.config.view) for box in boxes]
-        keypoints = np.zeros((len(boxes), 17, 3)) if points is None else points
-        visibility = keypoints[..., 2].copy()
         seen: list[tuple[torch.Tensor, Features]] = []
+        heatmaps: list[Heatmaps] = []
         for start in range(0, len(views), BATCH):
             rows = range(start, min(start + BATCH, len(views)))
             pictures = torch.from_numpy(np.stack([views[k].picture(photo.pixels) for k in rows]))
@@ -127,14 +128,18 @@ class Model:
             with self._autocast():
                 features = self.network.discriminative(pictures, own_boxes)
                 seen += zip(pictures, map(Features, *features), strict=True)
-                if points is not None:
-                    continue
-                heatmaps = self.network.keypoints(features.values, own_boxes)
-            visibility[rows], keypoints[rows] = heatmaps.visible.sigmoid().cpu(), heatmaps.keypoints().cpu()
-            for k in rows:
-                keypoints[k, :, :2] = views[k].to_photo(keypoints[k, :, :2])
-        crowd = Crowd(photo, boxes, scores, keypoints, visibility, views, seen)
-        return crowd.only(distinct_people(keypoints, boxes, scores)) if given is None else crowd
+                if points is None:
+                    heatmaps += map(self.network.keypoints(features.values, own_boxes).of_view, range(len(rows)))
+
+        if points is not None:
+            visibility = points[..., 2]
+        else:
+            visibility = np.array([maps.visible.sigmoid().tolist() for maps in heatmaps]).reshape(-1, 17)
+            points = np.array(list(map(decode, heatmaps, views))).reshape(-1, 17, 3)
+            if given is not None:
+                points = keep_apart(points, heatmaps, views, boxes)
+        crowd = Crowd(photo, boxes, scores, points, visibility, views, seen)
+        return crowd.only(distinct_people(points, boxes, scores)) if given is None else crowd
 
     @torch.inference_mode()
     def recover(self, crowds: list[Crowd]) -> list[Scene]:

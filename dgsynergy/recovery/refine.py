@@ -41,12 +41,12 @@ _ANCESTRY = _ancestry()
 
 @dataclass(frozen=True)
 class Refinement:
-    steps: int = 4
-    sure_noise: float = 0.08  # a keypoint's error in metres per OKS sigma, at confidence 1
-    unsure_noise: float = 0.8  # what confidence 0 adds
-    depth_slack: float = 0.6  # keypoints may leave their depth by this multiple of their expected error
+    steps: int = 3
+    sure_noise: float = 0.15  # a keypoint's error in metres per OKS sigma, at confidence 1
+    noise_growth: float = 4.0  # the logarithm of the factor by which it grows down to confidence 0
+    depth_slack: float = 0.25  # keypoints may leave their depth by this multiple of their expected error
     shape_slack: float = 0.5
-    typical_spread: float = 0.05  # the expected error at which a joint has its nominal slack
+    typical_spread: float = 0.1  # the expected error at which a joint has its nominal slack
 
     def __call__(
         self, body: Body, start: Estimate, keypoints: Float[Tensor, "n 17 3"], focal: Float[Tensor, " n"]
@@ -56,7 +56,7 @@ class Refinement:
         like, count = pelvis.new_tensor, len(pelvis)
         influence = body.keypoint_weights() @ _ANCESTRY.to(pelvis)
         rays, confidence = keypoints[..., :2] / focal[:, None, None], keypoints[..., 2]
-        noise = like(OKS_SIGMAS) * (self.sure_noise + self.unsure_noise * (1 - confidence) ** 2)
+        noise = like(OKS_SIGMAS) * self.sure_noise * torch.exp(self.noise_growth * (1 - confidence))
         trust = ((confidence - 0.05) / 0.2).clamp(0, 1) / noise
         hold = 1 / (self.depth_slack * spread[:, _NEAREST_JOINT].clamp(min=0.02))
         doubt = (spread[:, _FIRST_CHILD] / self.typical_spread).clamp(0.5, 4).sqrt()
