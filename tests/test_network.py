@@ -53,12 +53,17 @@ def test_backbone_skips_only_patches_outside_the_box(tiny):
     assert read[:, 2:4].all()
 
 
-def test_decoding_takes_the_higher_of_two_peaks():
+def test_decoding_of_two_peaks():
     cells, peaks = cell_centres(64, 48, "cpu"), torch.tensor([[0.31, -0.42], [-0.4, 0.5]])
     heat = torch.tensor([0.7, 0.3]) @ (-squared_distances(peaks, cells) / (2 * 0.025**2)).softmax(-1)
     sure = torch.full((1, 1), 20.0)
-    decoded = Heatmaps(heat.log()[None, None], cells, sure, sure, sure).keypoints()
-    assert decoded[0, 0].tolist() == pytest.approx([0.31, -0.42, 0.7], abs=0.01)
+    maps = Heatmaps(heat.log()[None, None], cells, sure, sure, sure).of_view(0)
+    assert maps.peaks()[0].tolist() == pytest.approx([0.31, -0.42, 0.7], abs=0.01)
+    assert maps.keypoints()[0].tolist() == pytest.approx([0.097, -0.144, 0.7], abs=0.01)
+    assert maps.near(torch.tensor([[-0.35, 0.5]])).peaks()[0].tolist() == pytest.approx([-0.4, 0.5, 1], abs=0.01)
+    assert maps.without(torch.tensor([[[0.3, -0.4, 1]]])).peaks()[0, :2].tolist() == pytest.approx(
+        [-0.4, 0.5], abs=0.01
+    )
 
 
 def test_heatmaps_merge_people_by_maximum_and_skip_empty_slots():

@@ -106,6 +106,13 @@ def test_keypoints_decide_who_is_meant_in_one_box(model, truth):
     assert pixel_error(model(TRIO, boxes=[both, both], keypoints=keypoints), pair).max() < 4
 
 
+def test_two_overlapping_boxes_never_give_two_meshes_on_one_person(model, truth):
+    boxes = truth["boxes"][0] + np.array([[0, 0, 0, 0], [0, -20, 30, 0]])
+    errors = pixel_error(model(TRIO, boxes=boxes), {"keypoints2d": truth["keypoints2d"][0]})
+    assert errors.min() < 15
+    assert errors.max() > 25
+
+
 def test_keypoint_source_replaces_the_head(truth):
     keypoints = np.concatenate([truth["keypoints2d"][:1] + np.array([15, 0]), np.ones((1, 17, 1))], -1)
     result = dgsynergy.load(keypoints=lambda picture, boxes: keypoints)(TRIO, boxes=truth["boxes"][:1])

@@ -80,12 +80,13 @@ def noisy_keypoints(
     ease = 1.3 + 0.9 * dice.normal(1) + 0.8 * dice.normal(_PARTS)[:, _PART] + 0.6 * dice.normal(17)
     ease[:, :FACE_KEYPOINTS] += 0.7
     confidence = torch.where(dice.chance(0.2, 1), 1.0, 0.97 * ease.sigmoid()) * located
-    swapped = dice.uniform(0, 1, _PARTS)[:, _PART] < 0.35 * (1 - confidence) ** 1.5
-    swapped[:, :FACE_KEYPOINTS] = False
-    points = keypoints.nan_to_num()
-    points = torch.where((swapped & located[:, MIRRORED_KEYPOINTS])[..., None], points[:, MIRRORED_KEYPOINTS], points)
-    doubt = 1 - confidence
-    metres = 0.17 * torch.tensor(OKS_SIGMAS) * torch.exp(doubt * (2.6 + 0.9 * dice.normal(17))) * metre[:, None]
+    # An unsure heatmap's mean drifts towards the other side's joint, and towards the middle of the body.
+    doubt, points = 1 - confidence, keypoints.nan_to_num()
+    swapped = doubt * dice.uniform(0, 1, _PARTS)[:, _PART] ** 2 * located[:, MIRRORED_KEYPOINTS]
+    points = points.lerp(points[:, MIRRORED_KEYPOINTS], swapped[..., None])
+    centre = (points * located[..., None]).sum(1, keepdim=True) / located.sum(1).clamp(min=1)[:, None, None]
+    points = points.lerp(centre, (doubt**2 * dice.uniform(0, 0.5, _PARTS)[:, _PART])[..., None])
+    metres = 0.17 * torch.tensor(OKS_SIGMAS) * torch.exp(doubt * (2.3 + 0.7 * dice.normal(17))) * metre[:, None]
     # Labellers disagree on how high the hips are, and children's heads are larger than the body model's.
     points[:, 11:13] += 0.02 * metre[:, None, None] * dice.normal(1, 2)
     face, known = points[:, :FACE_KEYPOINTS], located[:, :FACE_KEYPOINTS, None]

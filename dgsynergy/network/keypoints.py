@@ -33,6 +33,11 @@ class Heatmaps(NamedTuple):
     depth: Float[Tensor, "views 17"]  # metres, up to a shift; it teaches the backbone depth
 
     def keypoints(self) -> Float[Tensor, "views 17 3"]:
+        """Expected positions with the peaks' confidences. A torn heatmap hedges, and so misleads the regressor less."""
+        expected = (self.logits.softmax(-1)[..., None] * self.cells).sum(-2)
+        return torch.cat([expected, self.peaks()[..., 2:]], -1)
+
+    def peaks(self) -> Float[Tensor, "views 17 3"]:
         """Positions in view coordinates, and confidences. Only the highest peak counts, so two peaks never blend."""
         heat = self.logits.softmax(-1)
         points = self.cells[heat.argmax(-1)]
@@ -44,6 +49,10 @@ class Heatmaps(NamedTuple):
 
     def of_view(self, k: int) -> "Heatmaps":
         return Heatmaps(self.logits[k], self.cells, self.located[k], self.visible[k], self.depth[k])
+
+    def near(self, points: Float[Tensor, "views 17 2"]) -> "Heatmaps":
+        """The heatmaps given that each keypoint lies close to a point."""
+        return self._replace(logits=self.logits - squared_distances(points, self.cells) / (2 * PEAK_RADIUS**2))
 
     def without(self, taken: Float[Tensor, "others 17 3"]) -> "Heatmaps":
         """One view's heatmaps, cooled where other people's confident keypoints lie."""

@@ -6,6 +6,11 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 
+def usability(confidence: Tensor) -> Tensor:
+    """1 for a keypoint whose position means something, fading to 0 for a guess."""
+    return ((confidence - 0.05) / 0.2).clamp(0, 1)
+
+
 class Prompts(NamedTuple):
     """In view coordinates. Views with fewer people than slots leave the rest absent."""
 
@@ -24,5 +29,4 @@ class Prompts(NamedTuple):
 
     @property
     def usable(self) -> Float[Tensor, "views people 17"]:
-        """1 for a keypoint whose position means something, fading to 0 for a guess."""
-        return ((self.confidence - 0.05) / 0.2).clamp(0, 1)
+        return usability(self.confidence)

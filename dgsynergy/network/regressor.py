@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from dgsynergy.body.joints import JOINTS, KEYPOINTS, LIMBS, POSED_JOINTS
+from dgsynergy.body.model import Body
 from dgsynergy.network.config import NetworkConfig
 from dgsynergy.network.head import Evidence
 from dgsynergy.network.layers import FeedForward, centred
@@ -29,6 +30,15 @@ class Estimate(NamedTuple):
     shape: Float[Tensor, "... 20"]
     pelvis: Float[Tensor, "... 3"]
     spread: Float[Tensor, "... 55"]  # each joint's expected error relative to the trunk, in metres
+
+    def keypoints(self, body: Body) -> Float[Tensor, "... 17 3"]:
+        skeleton = body.skeleton(self.rotations, self.shape)
+        return body.keypoints(self.rotations, self.shape, skeleton) + self.pelvis[..., None, :]
+
+
+def in_view(points: Float[Tensor, "views ... 3"], focal: Float[Tensor, " views"]) -> Float[Tensor, "views ... 2"]:
+    """From a view's camera frame to view coordinates."""
+    return focal.view(-1, *[1] * (points.ndim - 1)) * points[..., :2] / points[..., 2:].clamp(min=0.2)
 
 
 class Regressor(nn.Module):

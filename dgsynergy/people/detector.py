@@ -11,7 +11,7 @@ from dgsynergy.precision import fast_dtype
 
 DETECTOR = "facebook/detr-resnet-50"
 AREA = 640 * 480  # every picture is scaled to about this many pixels
-THRESHOLD = 0.5
+THRESHOLD = 0.7
 
 
 class Detector:

@@ -6,7 +6,7 @@ from jaxtyping import Float
 from dgsynergy.body.joints import OKS_SIGMAS
 
 SAME_PERSON = 0.5  # likeness above which two detections are one person
-LEAST_EVIDENCE = 0.45  # the detector's score times the confidence of the best few keypoints
+LEAST_EVIDENCE = 0.3  # the detector's score times the confidence of the best few keypoints
 
 
 def likeness(keypoints: Float[np.ndarray, "n 17 3"], boxes: Float[np.ndarray, "n 4"]) -> Float[np.ndarray, "n n"]:

@@ -1,6 +1,7 @@
 """The people of one photo on their way through the network."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,8 +10,17 @@ from torch import Tensor
 
 from dgsynergy.io.images import Photo
 from dgsynergy.network.discriminative import Features
+from dgsynergy.network.keypoints import Heatmaps
 from dgsynergy.network.prompts import Prompts
 from dgsynergy.recovery.views import View, people_in_view
+
+
+class Sighting(NamedTuple):
+    """What the first pass saw in one view. Tensors have no leading axis."""
+
+    picture: Float[Tensor, "3 h w"]
+    features: Features
+    heatmaps: Heatmaps | None  # None where the caller supplied the keypoints
 
 
 @dataclass(frozen=True)
@@ -21,7 +31,7 @@ class Crowd:
     keypoints: Float[np.ndarray, "people 17 3"]  # in the photo's pixels
     visibility: Float[np.ndarray, "people 17"]
     views: list[View]
-    seen: list[tuple[Float[Tensor, "3 h w"], Features]]  # each view's picture and its DINOv2 features
+    seen: list[Sighting]
 
     def __len__(self) -> int:
         return len(self.views)

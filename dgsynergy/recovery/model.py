@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -17,15 +18,15 @@ from dgsynergy.io.images import ImageSource, Photo, read_photo
 from dgsynergy.network.discriminative import Features
 from dgsynergy.network.keypoints import Heatmaps
 from dgsynergy.network.prompts import Prompts
-from dgsynergy.network.regressor import Estimate
+from dgsynergy.network.regressor import Estimate, in_view
 from dgsynergy.network.weights import load_network
 from dgsynergy.people.detector import Detector
 from dgsynergy.people.selection import distinct_people
 from dgsynergy.precision import fast_dtype
 from dgsynergy.recovery import arguments
 from dgsynergy.recovery.assemble import assemble
-from dgsynergy.recovery.crowd import Crowd
-from dgsynergy.recovery.decoding import decode, keep_apart
+from dgsynergy.recovery.crowd import Crowd, Sighting
+from dgsynergy.recovery.decoding import in_photo, keep_apart
 from dgsynergy.recovery.refine import Refinement
 from dgsynergy.recovery.views import View
 from dgsynergy.scene import Scene
@@ -63,7 +64,7 @@ class Model:
         self.device, self.dtype, self.source = device, fast_dtype(device), source
         self.body = body.to(device)
         self.convert = None if body.path.samefile(OPEN_BODY) else ShapeConverter(Body(OPEN_BODY).to(device), body)
-        self.refine = Refinement() if refine else Refinement(steps=0)
+        self.refine = Refinement() if refine else None
         self.network = load_network(weights).requires_grad_(False).to(device)
         self.network.discriminative.prepare_for_inference(self.dtype)
         self.detector = Detector(device)
@@ -118,26 +119,14 @@ class Model:
             if len(points) != len(boxes):
                 raise ValueError(f"keypoints returned {len(points)} people for {len(boxes)} boxes")
         views = [View.facing(box, photo.intrinsics, self.network.config.view) for box in boxes]
-        seen: list[tuple[torch.Tensor, Features]] = []
-        heatmaps: list[Heatmaps] = []
-        for start in range(0, len(views), BATCH):
-            rows = range(start, min(start + BATCH, len(views)))
-            pictures = torch.from_numpy(np.stack([views[k].picture(photo.pixels) for k in rows]))
-            pictures = pictures.to(self.device).permute(0, 3, 1, 2) / 255
-            own_boxes = torch.from_numpy(np.stack([views[k].boxes_from_photo(boxes[k]) for k in rows])).to(pictures)
-            with self._autocast():
-                features = self.network.discriminative(pictures, own_boxes)
-                seen += zip(pictures, map(Features, *features), strict=True)
-                if points is None:
-                    heatmaps += map(self.network.keypoints(features.values, own_boxes).of_view, range(len(rows)))
-
-        if points is not None:
-            visibility = points[..., 2]
-        else:
+        pictures, features, heatmaps = self._look(photo, views, boxes, locate=points is None)
+        if points is None:
+            heatmaps = heatmaps if given is None else keep_apart(heatmaps, views, boxes)
+            points = in_photo(map(Heatmaps.keypoints, heatmaps), views)
             visibility = np.array([maps.visible.sigmoid().tolist() for maps in heatmaps]).reshape(-1, 17)
-            points = np.array(list(map(decode, heatmaps, views))).reshape(-1, 17, 3)
-            if given is not None:
-                points = keep_apart(points, heatmaps, views, boxes)
+        else:
+            visibility = points[..., 2]
+        seen = [Sighting(*parts) for parts in zip_longest(pictures, features, heatmaps)]
         crowd = Crowd(photo, boxes, scores, points, visibility, views, seen)
         return crowd.only(distinct_people(points, boxes, scores)) if given is None else crowd
 
@@ -151,18 +140,44 @@ class Model:
         columns = [torch.cat(parts).split(sizes) for parts in zip(nobody, *batches, strict=True)]
         return [assemble(self.body, crowd, Estimate(*parts)) for crowd, *parts in zip(crowds, *columns, strict=True)]
 
+    def _look(
+        self, photo: Photo, views: list[View], boxes: np.ndarray, *, locate: bool
+    ) -> tuple[list[torch.Tensor], list[Features], list[Heatmaps]]:
+        pictures: list[torch.Tensor] = []
+        features: list[Features] = []
+        heatmaps: list[Heatmaps] = []
+        for start in range(0, len(views), BATCH):
+            rows = range(start, min(start + BATCH, len(views)))
+            pixels = torch.from_numpy(np.stack([views[k].picture(photo.pixels) for k in rows]))
+            batch = pixels.to(self.device).permute(0, 3, 1, 2) / 255
+            own_boxes = torch.from_numpy(np.stack([views[k].boxes_from_photo(boxes[k]) for k in rows])).to(batch)
+            with self._autocast():
+                found = self.network.discriminative(batch, own_boxes)
+                if locate:
+                    heatmaps += map(self.network.keypoints(found.values, own_boxes).of_view, range(len(rows)))
+            pictures += batch
+            features += map(Features, *found)
+        return pictures, features, heatmaps
+
     def _estimate(self, people: list[tuple[Crowd, int]]) -> Estimate:
-        pictures, features = zip(*(crowd.seen[k] for crowd, k in people), strict=True)
+        pictures, features, heatmaps = zip(*(crowd.seen[k] for crowd, k in people), strict=True)
         each = [crowd.prompts(k, self.network.config.people) for crowd, k in people]
         prompts = Prompts(*(torch.stack(parts).to(self.device) for parts in zip(*each, strict=True)))
+        stacked = Features(*map(torch.stack, zip(*features, strict=True)))
         with self._autocast():
-            output = self.network(
-                torch.stack(pictures), Features(*map(torch.stack, zip(*features, strict=True))), prompts
-            )
+            output = self.network(torch.stack(pictures), stacked, prompts)
         estimate = Estimate(*(part[:, 0] for part in output.estimate))
         if self.convert is not None:
             estimate = estimate._replace(shape=self.convert(estimate.shape))
-        return self.refine(self.body, estimate, prompts.keypoints[:, 0], prompts.focal)
+        if self.refine is None:
+            return estimate
+        # The whole body tells which of a heatmap's peaks is the right one.
+        expected = in_view(estimate.keypoints(self.body), prompts.focal)
+        targets = [
+            keypoints if maps is None else maps.near(points).peaks()
+            for maps, points, keypoints in zip(heatmaps, expected, prompts.keypoints[:, 0], strict=True)
+        ]
+        return self.refine(self.body, estimate, torch.stack(targets), prompts.focal)
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)

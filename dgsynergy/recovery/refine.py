@@ -10,6 +10,7 @@ from torch import Tensor
 from dgsynergy.body.joints import BODY_JOINTS, JOINT, JOINTS, KEYPOINTS, OKS_SIGMAS, PARENTS
 from dgsynergy.body.limits import within_limits
 from dgsynergy.body.model import Body
+from dgsynergy.network.prompts import usability
 from dgsynergy.network.regressor import Estimate
 
 # How far each joint may turn from the network's answer, in radians about its parent's axes. Hinges favour one axis.
@@ -42,8 +43,8 @@ _ANCESTRY = _ancestry()
 @dataclass(frozen=True)
 class Refinement:
     steps: int = 3
-    sure_noise: float = 0.15  # a keypoint's error in metres per OKS sigma, at confidence 1
-    noise_growth: float = 4.0  # the logarithm of the factor by which it grows down to confidence 0
+    sure_noise: float = 0.13  # a keypoint's error in metres per OKS sigma, at confidence 1
+    noise_growth: float = 3.0  # the logarithm of the factor by which it grows down to confidence 0
     depth_slack: float = 0.25  # keypoints may leave their depth by this multiple of their expected error
     shape_slack: float = 0.5
     typical_spread: float = 0.1  # the expected error at which a joint has its nominal slack
@@ -57,7 +58,7 @@ class Refinement:
         influence = body.keypoint_weights() @ _ANCESTRY.to(pelvis)
         rays, confidence = keypoints[..., :2] / focal[:, None, None], keypoints[..., 2]
         noise = like(OKS_SIGMAS) * self.sure_noise * torch.exp(self.noise_growth * (1 - confidence))
-        trust = ((confidence - 0.05) / 0.2).clamp(0, 1) / noise
+        trust = usability(confidence) / noise
         hold = 1 / (self.depth_slack * spread[:, _NEAREST_JOINT].clamp(min=0.02))
         doubt = (spread[:, _FIRST_CHILD] / self.typical_spread).clamp(0.5, 4).sqrt()
         slack = torch.cat(

@@ -8,7 +8,7 @@ from dgsynergy.body.joints import BODY_JOINTS, JOINT
 from dgsynergy.body.limits import within_limits
 from dgsynergy.body.model import Body
 from dgsynergy.data.samples import Sample
-from dgsynergy.network.regressor import Estimate
+from dgsynergy.network.regressor import Estimate, in_view
 from dgsynergy.training.masked import masked_mean
 
 NEIGHBOUR_WEIGHT = 0.15
@@ -37,7 +37,7 @@ def body_losses(body: Body, estimate: Estimate, batch: Sample) -> dict[str, Tens
         surprise = errors.detach() / estimate.spread + estimate.spread.log()
 
         points = body.keypoints(estimate.rotations, estimate.shape, skeleton) + estimate.pelvis[..., None, :]
-        projected = batch["focal"][:, None, None, None] * points[..., :2] / points[..., 2:].clamp(min=0.2)
+        projected = in_view(points, batch["focal"])
         size = (batch["boxes"][..., 2:] - batch["boxes"][..., :2]).amax(-1, keepdim=True).clamp(min=0.5)
         misses = _distance(projected - batch["keypoints"].nan_to_num()) / size
         farther = (estimate.pelvis[..., 2].clamp(min=0.1) / batch["pelvis"][..., 2].nan_to_num(1).clamp(min=0.1)).log()

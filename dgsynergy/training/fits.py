@@ -37,8 +37,8 @@ def fitted_poses(photos: list[LabelledPhoto], regressor: Regressor, body: Body, 
     for boxes, keypoints, focal in zip(*columns, strict=True):
         prompts = Prompts(boxes[:, None], keypoints[:, None], torch.ones(len(boxes), 1, dtype=torch.bool), focal)
         guess = regressor(prompts, Evidence.of_depth(torch.zeros(len(boxes), 1, 17)))
-        rotations, shape, pelvis, _ = Refinement()(body, Estimate(*(part[:, 0] for part in guess)), keypoints, focal)
-        points = body.keypoints(rotations, shape, body.skeleton(rotations, shape)) + pelvis[:, None]
+        fit = Refinement()(body, Estimate(*(part[:, 0] for part in guess)), keypoints, focal)
+        rotations, points = fit.rotations, fit.keypoints(body)
         misses = (points[..., :2] - keypoints[..., :2] / focal[:, None, None] * points[..., 2:]).norm(dim=-1)
         good = (misses * keypoints[..., 2]).amax(1) < LARGEST_MISS
         rotations[:, 0] = Y_UP_TO_CAMERA @ rotations[:, 0]  # the photo's camera is taken as level
