@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from huggingface_hub import logging as hub_logging
 from transformers.utils import logging
 
 from dgsynergy.errors import SetupError
@@ -25,12 +26,14 @@ def pretrained(loader: Any, name: str, **options: Any) -> Any:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
+    levels, bars = {log: log.get_verbosity() for log in (logging, hub_logging)}, logging.is_progress_bar_enabled()
+    for log in levels:
+        log.set_verbosity_error()
     logging.disable_progress_bar()
     try:
         yield
     finally:
-        logging.set_verbosity(verbosity)
+        for log, level in levels.items():
+            log.set_verbosity(level)
         if bars:
             logging.enable_progress_bar()

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pygltflib
 import pytest
@@ -8,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 import dgsynergy
 from dgsynergy.body.joints import JOINT, JOINTS, PARENTS
+from dgsynergy.cli import main
 from dgsynergy.data.clips import Clip, read_bvh, read_glb
 from dgsynergy.data.coco import read_coco
 from dgsynergy.data.poses import Dice
@@ -50,8 +53,9 @@ def test_bvh_matches_scipy(tmp_path, text):
     assert read_bvh(tmp_path / "a.bvh").positions[0, 2].numpy() == pytest.approx(expected, abs=1e-5)
 
 
-def test_cut_bvh_is_named(tmp_path):
-    (tmp_path / "cut.bvh").write_text(BVH[:-10])
+@pytest.mark.parametrize("text", [BVH[:-10], BVH.replace("Yrotation", "Yrotation\0")])
+def test_broken_bvh_is_named(tmp_path, text):
+    (tmp_path / "cut.bvh").write_text(text)
     with pytest.raises(dgsynergy.SetupError, match=r"cut\.bvh"):
         read_bvh(tmp_path / "cut.bvh")
 
@@ -153,6 +157,17 @@ def test_synthetic_labels_sit_on_the_picture_and_survive_augmentation(body, bank
     for index in range(12):
         assert_labels_agree(body, samples[index])
     assert torch.equal(samples[3]["picture"], samples[3]["picture"])
+
+
+def test_eval_command_scores_synthetic_scenes(body, bank, wardrobe, model, tmp_path, capsys, monkeypatch):
+    studio = Studio(body, wardrobe[0], bank, [np.full((64, 64, 3), 90, np.uint8)])
+    for seed in range(4):
+        write_scene(tmp_path, studio, seed)
+    monkeypatch.setattr(dgsynergy, "load", lambda *_, **__: model)
+    assert main(["eval", str(tmp_path)]) == 0
+    figures = json.loads(capsys.readouterr().out)
+    assert figures["people"] == sum(len(photo.subjects) for photo in read_synthetic(tmp_path))
+    assert 20 < figures["pa_mpjpe_mm"] < figures["mpjpe_mm"] < 250
 
 
 def test_keypoint_only_labels_agree(body, bank):

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from dgsynergy.errors import SetupError
 
+_CHANNELS = {axis + kind for axis in "xyz" for kind in ("position", "rotation")}
 GLB_RATE = 10  # frames a second
 
 
@@ -64,6 +65,8 @@ def _parse_bvh(name: str, words: list[str]) -> Clip:
     frames = int(words[motion + 2])
     values = torch.from_numpy(np.array(words[motion + 6 :], np.float32).reshape(frames, len(channels)))
     offsets, rotations = torch.tensor(rest).repeat(frames, 1, 1), torch.eye(3).repeat(frames, len(joints), 1, 1)
+    if unknown := {channel for _, channel in channels} - _CHANNELS:
+        raise ValueError(f"unknown channel {unknown.pop()!r}")
     axes = ["xyz".index(channel[0]) for _, channel in channels]
     turns = roma.rotvec_to_rotmat(values.deg2rad()[..., None] * torch.eye(3)[axes])
     for column, (joint, channel) in enumerate(channels):

@@ -39,7 +39,7 @@ def _read(labels: Path, images: Path, zoom: float) -> list[LabelledPhoto]:
             continue
         points = np.array([person["keypoints"] for person in group], float).reshape(-1, 17, 3)
         boxes = np.array([person["bbox"] for person in group], float)
-        labelled = points[..., 2] > 0
+        labelled = (points[..., 2] > 0) & np.isfinite(points).all(-1)
         usable = (labelled.sum(1) >= FEWEST_KEYPOINTS) & (boxes[:, 2:].max(1) >= SMALLEST_PERSON)
         intrinsics = default_intrinsics(image["width"], image["height"])
         intrinsics[:2, :2] *= zoom

@@ -1,6 +1,7 @@
 """Pictures as users bring them, turned into upright 8-bit RGB."""
 
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from dgsynergy.errors import ImageError
 
 MAX_PIXELS = 256_000_000
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF")  # not EPS, which Pillow hands to an interpreter
+_PILLOW_LIMIT = threading.Lock()  # Pillow's size limit is below a phone's photos, and lifting it is global
 _FULL_FRAME_DIAGONAL = 43.27  # millimetres
 
 
@@ -41,7 +43,7 @@ def read_photo(source: ImageSource) -> Photo:
         return Photo(np.ascontiguousarray(source), default_intrinsics(source.shape[1], source.shape[0]))
     if isinstance(source, Image.Image):
         with _decoding("image"):
-            return _upright(source, "image", getattr(source, "filename", None))
+            return _upright(source, "image", None)
     if not isinstance(source, str | os.PathLike):
         raise ImageError(f"image must be a path, a PIL image or an RGB uint8 array, not {type(source).__name__}")
     with _decoding(str(source)), Image.open(source, formats=_FORMATS) as image:
@@ -55,7 +57,8 @@ def _check_size(width: int, height: int, name: str) -> None:
 
 @contextmanager
 def _decoding(name: str) -> Iterator[None]:
-    limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None  # Pillow's own limit is below a phone's photos
+    _PILLOW_LIMIT.acquire()
+    limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
     try:
         yield
     except ImageError:
@@ -66,6 +69,7 @@ def _decoding(name: str) -> Iterator[None]:
         raise ImageError(f"{name}: {getattr(error, 'strerror', None) or error}") from error
     finally:
         Image.MAX_IMAGE_PIXELS = limit
+        _PILLOW_LIMIT.release()
 
 
 def _upright(image: Image.Image, name: str, path: str | None) -> Photo:

@@ -1,7 +1,9 @@
 """The object that `dgsynergy.load()` returns."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import zip_longest
 from pathlib import Path
 
@@ -68,6 +70,7 @@ class Model:
         self.network = load_network(weights).requires_grad_(False).to(device)
         self.network.discriminative.prepare_for_inference(self.dtype)
         self.detector = Detector(device)
+        self.lock = threading.Lock()
 
     def __call__(
         self,
@@ -151,7 +154,7 @@ class Model:
             pixels = torch.from_numpy(np.stack([views[k].picture(photo.pixels) for k in rows]))
             batch = pixels.to(self.device).permute(0, 3, 1, 2) / 255
             own_boxes = torch.from_numpy(np.stack([views[k].boxes_from_photo(boxes[k]) for k in rows])).to(batch)
-            with self._autocast():
+            with self._running():
                 found = self.network.discriminative(batch, own_boxes)
                 if locate:
                     heatmaps += map(self.network.keypoints(found.values, own_boxes).of_view, range(len(rows)))
@@ -164,7 +167,7 @@ class Model:
         each = [crowd.prompts(k, self.network.config.people) for crowd, k in people]
         prompts = Prompts(*(torch.stack(parts).to(self.device) for parts in zip(*each, strict=True)))
         stacked = Features(*map(torch.stack, zip(*features, strict=True)))
-        with self._autocast():
+        with self._running():
             output = self.network(torch.stack(pictures), stacked, prompts)
         estimate = Estimate(*(part[:, 0] for part in output.estimate))
         if self.convert is not None:
@@ -179,5 +182,8 @@ class Model:
         ]
         return self.refine(self.body, estimate, torch.stack(targets), prompts.focal)
 
-    def _autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        """One thread at a time: the branches read their attention maps through hooks."""
+        with self.lock, torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
+            yield

@@ -1,5 +1,6 @@
 """One training run: its batches, its checkpoints and its pictures."""
 
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -98,5 +99,8 @@ def train(config: TrainConfig) -> Path:
     loader = DataLoader(
         _Batches(stage, trainer.global_rank, first_step), batch_size=None, num_workers=config.data.workers
     )
-    trainer.fit(stage, loader, ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
+    with warnings.catch_warnings():
+        # `_Batches` does resume, and the folder holds this run's own logs.
+        warnings.filterwarnings("ignore", ".*(dataloader is not resumable|exists and is not empty)")
+        trainer.fit(stage, loader, ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
     return weights
