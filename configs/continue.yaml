@@ -4,4 +4,4 @@ output: ${runs}/continue
 start_from: [dgsynergy/assets/small.safetensors]
 steps: 4000
 warmup: 100
-seed: 3
+seed: 5
