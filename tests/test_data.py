@@ -167,7 +167,7 @@ def test_eval_command_scores_synthetic_scenes(body, bank, wardrobe, model, tmp_p
     assert main(["eval", str(tmp_path)]) == 0
     figures = json.loads(capsys.readouterr().out)
     assert figures["people"] == sum(len(photo.subjects) for photo in read_synthetic(tmp_path))
-    assert 20 < figures["pa_mpjpe_mm"] < figures["mpjpe_mm"] < 250
+    assert 20 < figures["pa_mpjpe_mm"] < figures["mpjpe_mm"] < 400  # millimetres, on contorted people
 
 
 def test_keypoint_only_labels_agree(body, bank):

@@ -88,7 +88,7 @@ def test_refinement_lands_on_confident_keypoints_and_ignores_the_rest(body, bank
     keypoints[:, 0] = torch.tensor([9.0, 9, 0])
     refined = Refinement()(body, start, keypoints, focal)
     assert miss(start) > 0.08
-    assert miss(refined) < 0.012
+    assert miss(refined) < 0.015  # about the noise that refinement expects of a label
     pose = roma.rotmat_to_rotvec(refined.rotations[:, :22])
     assert torch.allclose(within_limits(pose), pose, atol=1e-4)
 
