@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from huggingface_hub import logging as hub_logging
+from torch import nn
 from transformers.utils import logging
 
 from dgsynergy.errors import SetupError
@@ -22,6 +23,12 @@ def pretrained(loader: Any, name: str, **options: Any) -> Any:
                 f"cannot fetch the model {name}: connect to huggingface.co once, or run `hf download {name}` "
                 "on another machine and point HF_HOME at a copy of its cache"
             ) from error
+
+
+def release_file(module: nn.Module) -> None:
+    """Loaded tensors are views of a mapped file, which stays in memory for as long as any one of them does."""
+    for tensor in (*module.parameters(), *module.buffers()):
+        tensor.data = tensor.data.clone()
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import AutoModel
 
-from dgsynergy.hub import pretrained
+from dgsynergy.hub import pretrained, release_file
 from dgsynergy.network.config import NetworkConfig
 from dgsynergy.network.layers import box_margins, cell_centres, to_grid
 
@@ -63,6 +63,7 @@ class DiscriminativeBranch(nn.Module):
         for layer in self.blocks.modules():
             if isinstance(layer, nn.Linear):
                 layer.to(dtype)
+        release_file(self)
 
     def forward(self, pictures: Float[Tensor, "views 3 h w"], boxes: Float[Tensor, "views 4"]) -> Features:
         """F_d, and M_e: where each head of the last block's class token attends. Both are zero far from the box."""

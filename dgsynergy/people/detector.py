@@ -6,11 +6,12 @@ import torch
 from jaxtyping import Float, UInt8
 from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
-from dgsynergy.hub import pretrained
+from dgsynergy.hub import pretrained, release_file
 from dgsynergy.precision import fast_dtype
 
 DETECTOR = "facebook/detr-resnet-50"
 AREA = 640 * 480  # every picture is scaled to about this many pixels
+ASPECT_STEP = 4 / 3
 THRESHOLD = 0.7
 
 
@@ -26,15 +27,16 @@ class Detector:
         self.model.model.to(self.dtype)
         for head in (self.model.bbox_predictor, self.model.class_labels_classifier):
             head.register_forward_pre_hook(lambda _, inputs: inputs[0].float())
+        release_file(self.model)
         self.person = self.model.config.label2id["person"]
 
     def __call__(self, picture: UInt8[np.ndarray, "h w 3"]) -> tuple[Float[np.ndarray, "n 4"], Float[np.ndarray, " n"]]:
         """Boxes as xyxy and their scores, best first."""
         height, width = picture.shape[:2]
-        scale = (AREA / (height * width)) ** 0.5
-        # Whole strides keep the number of shapes, and so of cached kernels, small.
-        size = [32 * int(np.clip(round(side * scale / 32), 2, 60)) for side in (width, height)]
-        small = cv2.resize(picture, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
+        # Each input shape costs memory for its own kernels, so pictures are stretched a little to one of a few.
+        aspect = ASPECT_STEP ** np.clip(np.round(np.log(width / height) / np.log(ASPECT_STEP)), -6, 6)
+        size = [32 * round((AREA * ratio) ** 0.5 / 32) for ratio in (aspect, 1 / aspect)]
+        small = cv2.resize(picture, size, interpolation=cv2.INTER_AREA if height * width > AREA else cv2.INTER_LINEAR)
         pixels = self.processor(
             small, do_resize=False, return_tensors="pt", input_data_format="channels_last"
         ).pixel_values
