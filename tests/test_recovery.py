@@ -27,6 +27,13 @@ PARAMETERS = (
 )
 
 
+@pytest.fixture(scope="module")
+def float32_model():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+        return dgsynergy.load(device="cpu")
+
+
 def pixel_error(scene, truth):
     return np.linalg.norm(scene.keypoints2d - truth["keypoints2d"], axis=-1).mean(1)
 
@@ -80,7 +87,8 @@ def test_keypoints_are_read_off_the_mesh(scene, body):
         None,
     ],
 )
-def test_every_module_moves_the_shipped_answer(model, truth, name, monkeypatch):
+def test_every_module_moves_the_shipped_answer(float32_model, truth, name, monkeypatch):
+    model = float32_model  # in bfloat16, rounding alone would move the answer
     before = model(TRIO, boxes=truth["boxes"][:1])
     if name is None:
         prior = head.location_prior
@@ -89,7 +97,7 @@ def test_every_module_moves_the_shipped_answer(model, truth, name, monkeypatch):
     else:
         with model.network.get_submodule(name).register_forward_hook(lambda _, __, output: 0 * output):
             after = model(TRIO, boxes=truth["boxes"][:1])
-    assert np.abs(after.joints - before.joints).max() > 5e-4
+    assert np.abs(after.joints - before.joints).max() > 2e-5
 
 
 def test_row_k_answers_prompt_k(model, truth):
@@ -157,9 +165,8 @@ def test_threads_can_share_a_model(model, truth):
     assert together == pytest.approx(np.array([recover(box) for box in truth["boxes"]]), abs=0.01)
 
 
-def test_float32_agrees_with_the_fast_number_format(model, truth, monkeypatch):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
-    exact = dgsynergy.load(device="cpu")(TRIO)
+def test_float32_agrees_with_the_fast_number_format(model, float32_model):
+    exact = float32_model(TRIO)
     assert len(exact) == 3
     exact = exact[exact.joints[:, 0, 0].argsort()]
     assert pixel_error(model(TRIO, boxes=exact.boxes), {"keypoints2d": exact.keypoints2d}).max() < 2
