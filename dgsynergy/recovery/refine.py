@@ -6,6 +6,7 @@ import roma
 import torch
 from jaxtyping import Float
 from torch import Tensor
+from torch.nn import functional as F
 
 from dgsynergy.body.joints import BODY_JOINTS, JOINT, JOINTS, KEYPOINTS, OKS_SIGMAS, PARENTS
 from dgsynergy.body.limits import within_limits
@@ -71,13 +72,12 @@ class Refinement:
         )
 
         # Keypoints are linear in the betas, so unit steps give their derivative.
-        nudged = shape[:, None] + torch.eye(11, 20, device=shape.device).roll(1, 0) * (torch.arange(20) < 10).to(shape)
+        nudged = shape[:, None] + F.pad(torch.eye(10, 20, device=shape.device), (0, 0, 1, 0))
         repeated = rotations[:, None].expand(-1, 11, -1, -1, -1)
         probes = body.keypoints(repeated, nudged, body.skeleton(repeated, nudged))
         by_shape = (probes[:, 1:] - probes[:, :1]).permute(0, 2, 3, 1)
         identity = torch.eye(3, device=shape.device)
         by_place = identity.expand(count, len(KEYPOINTS), 3, 3)
-        by_place_flat = by_place * like([1, 1, 0])
 
         for _ in range(self.steps):
             skeleton = body.skeleton(rotations, shape)
@@ -99,7 +99,7 @@ class Refinement:
             ]
             # Cauchy weights: a far keypoint of low confidence is probably wrong.
             weight = trust * (1 + misses.square().sum(-1) / (0.1 + 0.4 * confidence**2) ** 2).rsqrt()
-            by_depth = torch.cat([by_turn, by_shape, by_place_flat], -1)[:, :, 2]
+            by_depth = F.pad(motion[:, :, 2, :-3], (0, 3))  # relative to the pelvis, so moving it changes nothing
             jacobian = torch.cat([(by_image * weight[..., None, None]).flatten(1, 2), by_depth * hold[..., None]], 1)
             residual = torch.cat([(misses * weight[..., None]).flatten(1), (points - probes[:, 0])[..., 2] * hold], 1)
 
