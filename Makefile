@@ -24,4 +24,5 @@ $(VENV)/.runtime: pyproject.toml
 
 $(VENV)/.dev: $(VENV)/.runtime
 	$(BIN)/pip install --editable ".[dev]"
+	$(BIN)/pip install --no-deps rtmlib  # it asks for builds of OpenCV that need a display
 	touch $@

@@ -1,4 +1,4 @@
-"""A 3D body for every person in a photo, even when people hide one another."""
+"""A 3D body for every person in a photo or video, even when people hide one another."""
 
 from importlib import import_module
 from pathlib import Path
@@ -7,16 +7,18 @@ from typing import TYPE_CHECKING, Any
 from dgsynergy.errors import ImageError, SetupError
 
 if TYPE_CHECKING:
-    from dgsynergy.recovery.model import Model, load
+    from dgsynergy.recovery.loading import load
+    from dgsynergy.recovery.model import Model
     from dgsynergy.scene import Person, Scene
+    from dgsynergy.tracks import Tracks
 
-__all__ = ["OPEN_BODY", "ImageError", "Model", "Person", "Scene", "SetupError", "load"]
+__all__ = ["OPEN_BODY", "ImageError", "Model", "Person", "Scene", "SetupError", "Tracks", "load"]
 
 OPEN_BODY = str(Path(__file__).parent / "assets" / "open_body.npz")
 SHIPPED_WEIGHTS = str(Path(__file__).parent / "assets" / "small.safetensors")
 
 # PyTorch takes seconds to import, so these wait until they are used.
-_LAZY = {"load": "recovery.model", "Model": "recovery.model", "Scene": "scene", "Person": "scene"}
+_LAZY = {"load": "recovery.loading", "Model": "recovery.model", "Scene": "scene", "Person": "scene", "Tracks": "tracks"}
 
 
 def __getattr__(name: str) -> Any:

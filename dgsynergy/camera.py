@@ -3,6 +3,9 @@
 import numpy as np
 from jaxtyping import Float
 
+CAMERA_TO_Y_UP = np.diag([1.0, -1, -1])  # glTF, OBJ, PLY and BVH: the camera looks down -z
+CAMERA_TO_Z_UP = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])  # AMASS and Blender: it looks along +y
+
 
 def pinhole(focal: float, width: int, height: int) -> Float[np.ndarray, "3 3"]:
     return np.array([[focal, 0, width / 2], [0, focal, height / 2], [0, 0, 1]])

@@ -6,4 +6,4 @@ class SetupError(RuntimeError):
 
 
 class ImageError(ValueError):
-    """A picture cannot be read."""
+    """A picture or a video cannot be read."""

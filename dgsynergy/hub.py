@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from diffusers.utils import logging as diffusers_logging
 from huggingface_hub import logging as hub_logging
 from torch import nn
 from transformers.utils import logging
@@ -12,7 +13,7 @@ from dgsynergy.errors import SetupError
 
 
 def pretrained(loader: Any, name: str, **options: Any) -> Any:
-    """Load `name` with a transformers class. A cached copy is used without a network call."""
+    """Load `name` with a transformers or diffusers class. A cached copy is used without a network call."""
     with _quiet():
         with suppress(OSError):
             return loader.from_pretrained(name, local_files_only=True, **options)
@@ -33,7 +34,8 @@ def release_file(module: nn.Module) -> None:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    levels, bars = {log: log.get_verbosity() for log in (logging, hub_logging)}, logging.is_progress_bar_enabled()
+    levels = {log: log.get_verbosity() for log in (logging, hub_logging, diffusers_logging)}
+    bars = logging.is_progress_bar_enabled()
     for log in levels:
         log.set_verbosity_error()
     logging.disable_progress_bar()

@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,15 @@ import dgsynergy
 from dgsynergy.body.model import Body
 from dgsynergy.camera import default_intrinsics, project
 from dgsynergy.data.poses import PoseBank
+from dgsynergy.io.images import read_image
+from dgsynergy.io.video import write_video
 from dgsynergy.network.config import NetworkConfig
+from tests import lookalikes
 
 ROOT = Path(__file__).parent.parent
 TRIO = ROOT / "examples/photos/trio.jpg"
+TRIO_TIMES = [0, 0.1, 0.2, 0.25, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.15]
+os.environ["DGSYNERGY_BODY"] = dgsynergy.OPEN_BODY  # whatever body this machine has installed
 
 
 @pytest.fixture(scope="session")
@@ -24,6 +30,16 @@ def body():
 @pytest.fixture(scope="session")
 def model():
     return dgsynergy.load()
+
+
+@pytest.fixture(scope="session")
+def float32_model():
+    return dgsynergy.load(device="cpu", fast=False)
+
+
+@pytest.fixture
+def loaded_once(model, monkeypatch):
+    monkeypatch.setattr(dgsynergy, "load", lambda *_, **__: model)
 
 
 @pytest.fixture(scope="session")
@@ -39,18 +55,24 @@ def truth():
 
 @pytest.fixture(scope="session")
 def other_body(tmp_path_factory):
-    """Laid out like the official file: 400 directions, pose correctives, pickled extras, and a wider, mixed shape."""
-    rng = np.random.default_rng(0)
-    arrays = dict(np.load(dgsynergy.OPEN_BODY))
-    count = len(arrays["v_template"])
-    directions = np.zeros((count, 3, 400), np.float16)
-    directions[..., :10] = arrays["shapedirs"][..., :10] @ np.linalg.qr(rng.normal(size=(10, 10)))[0]
-    directions[..., 300:310] = arrays["shapedirs"][..., 10:]
-    arrays["v_template"] = arrays["v_template"] + 1.5 * arrays["shapedirs"][..., 0]
-    arrays["posedirs"] = np.tile(rng.normal(0, 2e-4, (1, 3, 486)).astype(np.float16), (count, 1, 1))
-    arrays["kintree_table"][0, 0] = 2**32 - 1
-    path = tmp_path_factory.mktemp("body") / "SMPLX_NEUTRAL.npz"
-    np.savez(path, **arrays | {"shapedirs": directions, "joint2num": np.array({"Pelvis": 0})})
+    return lookalikes.write_smplx(tmp_path_factory.mktemp("body") / "SMPLX_NEUTRAL.npz")
+
+
+@pytest.fixture(scope="session")
+def pw3d(tmp_path_factory, bank):
+    """The folder, and the test sequence's true meshes."""
+    root = tmp_path_factory.mktemp("3dpw")
+    lookalikes.write_3dpw(root, "train", "courtyard_box_00", 3, bank, seed=1)
+    return root, lookalikes.write_3dpw(root, "test", "downtown_stairs_00", 4, bank)
+
+
+@pytest.fixture(scope="session")
+def trio_video(tmp_path_factory):
+    """The trio drifts right at 40 pixels a second. Frame 6 is black."""
+    path, picture = tmp_path_factory.mktemp("video") / "trio 三.mp4", read_image(TRIO)
+    frames = ((time, np.roll(picture, round(40 * time), 1) * (k != 6)) for k, time in enumerate(TRIO_TIMES))
+    with path.open("wb") as file:
+        write_video(file, frames, (480, 640), 10)
     return path
 
 

@@ -11,6 +11,7 @@ from dgsynergy.body.convert import ShapeConverter
 from dgsynergy.body.joints import JOINT
 from dgsynergy.body.limits import within_limits
 from dgsynergy.body.model import Body, blend
+from dgsynergy.data.poses import Dice
 from tests.conftest import ROOT
 
 
@@ -33,7 +34,7 @@ def test_skinning_matches_the_smplx_package(official, other_body):
     assert (body.vertices(rotations, shape, skeleton) + pelvis - expected.vertices).abs().max() < 1e-5
     assert (skeleton.joints + pelvis - expected.joints[:, :55]).abs().max() < 1e-5
     face = body.keypoints(rotations, shape, skeleton)[:, :5] + pelvis
-    assert (face - expected.joints[:, -5:]).abs().max() < 1e-5
+    assert (face - expected.joints[:, [55, 57, 56, 59, 58] if official else slice(-5, None)]).abs().max() < 1e-5
 
 
 def test_rest_skeleton_is_that_of_smplx(body):
@@ -60,12 +61,19 @@ def test_knees_and_elbows_bend_one_way():
     assert within_limits(-pose).abs().max() < 0.3
 
 
-def test_shape_converts_between_spaces(body, other_body):
-    other = Body(other_body)
-    shape = torch.randn(8, 20, generator=torch.Generator().manual_seed(0)) * (torch.arange(20) < 10)
+def test_shape_and_expression_convert_to_another_topology(body, other_body):
+    other, dice = Body(other_body), Dice(64, 0)
+    shape, rotations = dice.normal(20), roma.rotvec_to_rotmat(0.4 * dice.normal(55, 3))
     converted = ShapeConverter(body, other)(shape)
-    errors = blend(other.template, other.directions, converted) - blend(body.template, body.directions, shape)
-    assert errors.norm(dim=-1).mean() < 0.008
+
+    def apart(theirs):
+        return (other.skeleton(rotations, theirs).joints - body.skeleton(rotations, shape).joints).norm(dim=-1).mean(1)
+
+    assert apart(converted).max() < 0.015 < 0.04 < apart(shape).mean()
+    ours, theirs = (
+        b.face_landmarks @ blend(0, b.directions[..., 10:], s[:, 10:]) for b, s in ((body, shape), (other, converted))
+    )
+    assert (ours - theirs).norm(dim=-1).mean() < 0.2 * ours.norm(dim=-1).mean()
 
 
 @pytest.mark.parametrize("content", [None, b"", b"not a zip", b"PK\x03\x04 cut short"])

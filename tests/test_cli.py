@@ -1,3 +1,4 @@
+import errno
 import os
 import re
 import shutil
@@ -9,13 +10,9 @@ import pytest
 from PIL import Image
 
 import dgsynergy
+from dgsynergy.body.files import default_body
 from dgsynergy.cli import main
 from tests.conftest import ROOT, TRIO
-
-
-@pytest.fixture
-def loaded_once(model, monkeypatch):
-    monkeypatch.setattr(dgsynergy, "load", lambda *_, **__: model)
 
 
 def test_folder_with_a_bad_file(tmp_path, capsys, loaded_once):
@@ -28,7 +25,7 @@ def test_folder_with_a_bad_file(tmp_path, capsys, loaded_once):
         printed = capsys.readouterr()
         assert "[red]broken.jpg" in printed.err
         assert "photos: 2, people: 3, failed: 1" in printed.out
-    written = {path.relative_to(tmp_path / "out").as_posix() for path in (tmp_path / "out").rglob("*.*")}
+    written = {path.relative_to(tmp_path / "out").as_posix() for path in (tmp_path / "out").rglob("[!.]*.*")}
     assert written == {
         name + end for name in ("a/三人 [b].JPG", "nobody.png") for end in (".npz", ".obj", ".overlay.jpg")
     }
@@ -56,7 +53,7 @@ def test_inputs_are_never_overwritten(tmp_path):
 
 
 def test_script_without_the_hub_says_what_to_do(tmp_path):
-    offline = os.environ | {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    offline = os.environ | {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1", "DGSYNERGY_CACHE": str(tmp_path)}
     command = [sys.executable, ROOT / "tools/infer.py", TRIO, "-o", tmp_path]
     result = subprocess.run(command, env=offline, capture_output=True, text=True)
     assert result.returncode == 2
@@ -64,12 +61,12 @@ def test_script_without_the_hub_says_what_to_do(tmp_path):
     assert "hf download facebook/dinov2-small" in line
 
 
-def test_imports_run_one_way():
+def test_imports_run_one_way_and_a_warm_start_skips_the_slow_ones(model):
     check = """
 import sys, dgsynergy.cli
 assert "torch" not in sys.modules
-import dgsynergy.recovery.model
-assert not {"dgsynergy.training", "dgsynergy.data", "lightning"} & set(sys.modules)
+dgsynergy.load(device="cpu")
+assert not {"dgsynergy.training", "dgsynergy.data", "lightning", "transformers", "diffusers"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", check], check=True)
 
@@ -79,3 +76,45 @@ def test_readme_snippet_runs(tmp_path, monkeypatch, loaded_once):
     monkeypatch.chdir(tmp_path)
     exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1], {})
     assert len(dgsynergy.Scene.load("trio.npz")) == 3
+
+
+def test_second_run_redoes_only_what_changed(tmp_path, capsys, loaded_once):
+    for name in ("a.jpg", "b.jpg", "c.jpg"):
+        shutil.copy(TRIO, tmp_path / name)
+
+    def rerun(*options):
+        before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.npz")}
+        assert main(["infer", str(tmp_path), "-o", str(tmp_path / "out"), "--save", "npz,bvh", *options]) == 0
+        return {path.name[0] for path in tmp_path.rglob("*.npz") if before.get(path) != path.stat().st_mtime_ns}
+
+    assert (rerun(), rerun()) == ({"a", "b", "c"}, set())
+    assert "photos: 3, people: 9, failed: 0 (3 already done)" in capsys.readouterr().out
+    Image.new("RGB", (60, 80)).save(tmp_path / "a.jpg")
+    (tmp_path / "out/b.jpg.person_1.bvh").write_text("cut")
+    with (tmp_path / "out/.dgsynergy-journal").open("a") as journal:
+        journal.write('\n{"format_version": 1, "pla')
+    assert (rerun(), rerun()) == ({"a", "b"}, set())
+    assert not list(tmp_path.glob("out/a.*.bvh"))
+    assert rerun("--vertical-fov", "40") == rerun("--vertical-fov", "40", "--redo") == {"a", "b", "c"}
+
+
+def test_full_disk_leaves_no_half_result(tmp_path, capsys, monkeypatch, loaded_once):
+    def fsync(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    assert main(["infer", str(TRIO), "-o", str(tmp_path)]) == 1
+    assert "No space left" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+def test_body_in_the_documented_places(tmp_path, other_body, monkeypatch):
+    monkeypatch.delenv("DGSYNERGY_BODY")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert default_body().name == "open_body.npz"
+    (tmp_path / ".dgsynergy").mkdir()
+    (tmp_path / ".dgsynergy/SMPLX_NEUTRAL.npz").symlink_to(other_body)
+    assert default_body().samefile(other_body)
+    monkeypatch.undo()
+    monkeypatch.setenv("DGSYNERGY_BODY", str(other_body))
+    assert dgsynergy.load()(TRIO).vertices.shape == (3, 10_475, 3)

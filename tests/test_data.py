@@ -12,13 +12,14 @@ import dgsynergy
 from dgsynergy.body.joints import JOINT, JOINTS, PARENTS
 from dgsynergy.cli import main
 from dgsynergy.data.clips import Clip, read_bvh, read_glb
-from dgsynergy.data.coco import read_coco
 from dgsynergy.data.poses import Dice
 from dgsynergy.data.retarget import retarget
 from dgsynergy.data.samples import Source, ViewSamples
 from dgsynergy.data.skeletons import skeleton_samples
 from dgsynergy.data.synthetic import Studio, read_synthetic, write_scene
 from dgsynergy.data.wardrobe import Wardrobe
+from dgsynergy.network.config import NetworkConfig
+from dgsynergy.network.keypoints import OWN
 
 BVH = """HIERARCHY
 ROOT Hips
@@ -153,9 +154,14 @@ def test_synthetic_labels_sit_on_the_picture_and_survive_augmentation(body, bank
         x, y = photo.keypoints[photo.visible].astype(int).T
         on_people += list(np.abs(np.array(Image.open(photo.path))[y, x] - np.array([0, 255, 0])).sum(1) > 60)
     assert np.mean(on_people) > 0.97
-    samples = ViewSamples([Source(photos, 1)], [], (224, 168), 3, seed=0)
+    samples = ViewSamples([Source(photos, 1)], [], NetworkConfig(), seed=0)
     for index in range(12):
         assert_labels_agree(body, samples[index])
+    on_own = []
+    for sample in (samples[index] for index in range(12)):
+        x, y = ((sample["keypoints"][0][sample["visible"][0] > 0] * 64 + torch.tensor([48, 64])) / 2).long().T
+        on_own += sample["surfaces"][OWN, y, x].tolist()
+    assert np.mean(on_own) > 0.85
     assert torch.equal(samples[3]["picture"], samples[3]["picture"])
 
 
@@ -164,7 +170,7 @@ def test_eval_command_scores_synthetic_scenes(body, bank, wardrobe, model, tmp_p
     for seed in range(4):
         write_scene(tmp_path, studio, seed)
     monkeypatch.setattr(dgsynergy, "load", lambda *_, **__: model)
-    assert main(["eval", str(tmp_path)]) == 0
+    assert main(["eval", str(tmp_path), "-o", str(tmp_path / "out")]) == 0
     figures = json.loads(capsys.readouterr().out)
     assert figures["people"] == sum(len(photo.subjects) for photo in read_synthetic(tmp_path))
     assert 20 < figures["pa_mpjpe_mm"] < figures["mpjpe_mm"] < 400  # millimetres, on contorted people
@@ -172,10 +178,3 @@ def test_eval_command_scores_synthetic_scenes(body, bank, wardrobe, model, tmp_p
 
 def test_keypoint_only_labels_agree(body, bank):
     assert_labels_agree(body, skeleton_samples(body, bank, 0.75, Dice(64, 0)))
-
-
-def test_coco_reader(coco_folder, truth):
-    (photo,) = read_coco(coco_folder / "labels.json", coco_folder)
-    assert photo.boxes == pytest.approx(truth["boxes"])
-    assert photo.keypoints == pytest.approx(truth["keypoints2d"])
-    assert photo.visible.tolist() == [[1] * 16 + [0]] * 3

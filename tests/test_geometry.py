@@ -9,13 +9,16 @@ from dgsynergy.body.limits import within_limits
 from dgsynergy.camera import pinhole, project
 from dgsynergy.data.poses import Dice
 from dgsynergy.data.skeletons import skeleton_samples
+from dgsynergy.evaluation.metrics import aligned_errors
+from dgsynergy.io.images import Photo
 from dgsynergy.network.regressor import Estimate
+from dgsynergy.people.boxes import box_overlaps
 from dgsynergy.people.selection import distinct_people
 from dgsynergy.recovery.refine import Refinement
-from dgsynergy.recovery.views import MARGIN, View, box_overlaps
-from dgsynergy.render.overlay import draw_over, person_colour
+from dgsynergy.recovery.views import MARGIN, View
+from dgsynergy.render.colours import person_colours
+from dgsynergy.render.overlay import draw_over
 from dgsynergy.render.raster import Mesh, rasterise
-from dgsynergy.training.evaluation import aligned_errors
 
 QUAD = np.array([[-1.0, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0]])
 QUAD_FACES = np.array([[0, 2, 1], [0, 3, 2]])
@@ -39,7 +42,7 @@ def test_view_is_a_real_camera_and_its_picture_agrees(seed):
 
     y, x = np.mgrid[:900, :1200] + 0.5
     spot = 255 * np.exp(-((x - pixel[0]) ** 2 + (y - pixel[1]) ** 2) / (size / 40) ** 2)
-    red = view.picture(np.dstack([spot, 0 * spot, 0 * spot]).astype(np.uint8)).astype(float)
+    red = view.picture(Photo.of(np.dstack([spot, 0 * spot, 0 * spot]).astype(np.uint8))).astype(float)
     mass = (red[..., 0] - 1.2 * red[..., 1]).clip(0)  # leaves out the grey padding
     y, x = np.mgrid[:224, :168] + 0.5
     assert [np.average(x, weights=mass), np.average(y, weights=mass)] == pytest.approx(
@@ -69,8 +72,8 @@ def test_rasteriser_matches_a_slanted_plane_in_closed_form():
 @pytest.mark.parametrize("near", [0, 1])
 def test_nearer_people_hide_farther_ones(near):
     people = np.stack([QUAD + np.array([0, 0, 3 if k == near else 5]) for k in range(2)])
-    pixel = draw_over(np.zeros((20, 20, 3), np.uint8), people, QUAD_FACES, pinhole(20, 20, 20))[10, 10]
-    assert pixel / pixel.max() == pytest.approx(person_colour(near) / 255, abs=0.02)
+    pixel = draw_over(np.zeros((20, 20, 3), np.uint8), people, QUAD_FACES, pinhole(20, 20, 20), [0, 1])[10, 10]
+    assert pixel / pixel.max() == pytest.approx(person_colours([near])[0] / 255, abs=0.02)
 
 
 def test_refinement_lands_on_confident_keypoints_and_ignores_the_rest(body, bank):
@@ -86,7 +89,7 @@ def test_refinement_lands_on_confident_keypoints_and_ignores_the_rest(body, bank
 
     keypoints = torch.cat([points, torch.ones(16, 17, 1)], -1)
     keypoints[:, 0] = torch.tensor([9.0, 9, 0])
-    refined = Refinement()(body, start, keypoints, focal)
+    refined = Refinement(body)(start, keypoints, focal)
     assert miss(start) > 0.08
     assert miss(refined) < 0.015  # about the noise that refinement expects of a label
     pose = roma.rotmat_to_rotvec(refined.rotations[:, :22])

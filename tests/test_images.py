@@ -94,3 +94,33 @@ def test_results_mirror_the_inputs_without_collisions(tmp_path):
     assert places("x") == {"a.jpg", "a.PNG", "deep/é b.webp"}
     assert places("x/a.jpg") == {"a.jpg"}
     assert places("x/a.jpg", "y/a.jpg", "y") == {"x/a.jpg", "y/a.jpg"}
+
+
+@pytest.mark.parametrize("suffix", ["HEIC", "avif", "bmp", "gif", "webp", "JPG"])
+def test_every_format_gives_the_picture(tmp_path, suffix):
+    picture, exif = Image.open(TRIO).quantize().convert("RGB"), Image.Exif()
+    turned = suffix not in ("bmp", "gif")
+    exif[ExifTags.Base.Orientation] = 6
+    picture.rotate(90 * turned, expand=True).save(
+        tmp_path / f"a.{suffix}", quality=95, **{"exif": exif.tobytes()} if turned else {}
+    )
+    assert read_photo(tmp_path / f"a.{suffix}").size == (480, 640)
+    assert np.abs(read_image(tmp_path / f"a.{suffix}") - np.array(picture, int)).mean() < 2.5
+    content = (tmp_path / f"a.{suffix}").read_bytes()
+    (tmp_path / f"a.{suffix}").write_bytes(content[: len(content) // 2])
+    with pytest.raises(ImageError, match=suffix):
+        read_photo(tmp_path / f"a.{suffix}")
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_large_jpeg_decoded_small_gives_the_result_of_its_png(model, tmp_path, orientation):
+    exif, large = Image.Exif(), np.array(Image.open(TRIO).resize((5001, 3751)))
+    exif[ExifTags.Base.Orientation] = orientation
+    Image.fromarray(STORED.get(orientation, np.array)(large)).save(tmp_path / "a.jpg", exif=exif, quality=95)
+    assert read_photo(tmp_path / "a.jpg").reduced(8).shape == (938, 1251, 3)
+    boxes = model(large).boxes
+    apart = (
+        model(tmp_path / "a.jpg", boxes=boxes).keypoints2d
+        - model(read_image(tmp_path / "a.jpg"), boxes=boxes).keypoints2d
+    )
+    assert np.linalg.norm(apart, axis=-1).mean() < 2 * 5001 / 640

@@ -1,4 +1,5 @@
-from dataclasses import replace
+import json
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -10,12 +11,13 @@ from dgsynergy import SetupError
 from dgsynergy.hub import pretrained
 from dgsynergy.network.conditioning import pose_heatmaps
 from dgsynergy.network.dcfl import fcc
-from dgsynergy.network.discriminative import DiscriminativeBranch, normalise
+from dgsynergy.network.discriminative import DiscriminativeBranch
+from dgsynergy.network.features import normalise
 from dgsynergy.network.keypoints import Heatmaps
 from dgsynergy.network.layers import cell_centres, squared_distances
-from dgsynergy.network.model import Network
+from dgsynergy.network.model import Network, load_network
 from dgsynergy.network.prompts import Prompts
-from dgsynergy.network.weights import load_network, write_weights
+from dgsynergy.network.weights import Weights, write_weights
 
 
 def test_fcc_is_pearson_after_removing_channel_means():
@@ -57,7 +59,7 @@ def test_decoding_of_two_peaks():
     cells, peaks = cell_centres(64, 48, "cpu"), torch.tensor([[0.31, -0.42], [-0.4, 0.5]])
     heat = torch.tensor([0.7, 0.3]) @ (-squared_distances(peaks, cells) / (2 * 0.025**2)).softmax(-1)
     sure = torch.full((1, 1), 20.0)
-    maps = Heatmaps(heat.log()[None, None], cells, sure, sure, sure).of_view(0)
+    maps = Heatmaps(heat.log()[None, None], cells[None], *[sure] * 5).of_view(0)
     assert maps.peaks()[0].tolist() == pytest.approx([0.31, -0.42, 0.7], abs=0.01)
     assert maps.keypoints()[0].tolist() == pytest.approx([0.097, -0.144, 0.7], abs=0.01)
     assert maps.near(torch.tensor([[-0.35, 0.5]])).peaks()[0].tolist() == pytest.approx([-0.4, 0.5, 1], abs=0.01)
@@ -77,12 +79,12 @@ def test_heatmaps_merge_people_by_maximum_and_skip_empty_slots():
 
 def test_weights_round_trip_and_refuse_other_files(tiny, tmp_path):
     tensors, path = Network(tiny).own_tensors(), tmp_path / "w.safetensors"
-    write_weights(path, tiny, tensors)
+    write_weights(path, Weights(tiny, tensors))
     loaded = load_network(path)
     assert loaded.config == tiny
     assert all(torch.allclose(t, tensors[name], rtol=1e-3, atol=1e-6) for name, t in loaded.own_tensors().items())
 
-    write_weights(path, tiny, {name: t for name, t in tensors.items() if not name.startswith("camf")})
+    write_weights(path, Weights(tiny, {name: t for name, t in tensors.items() if not name.startswith("camf")}))
     with pytest.raises(SetupError, match="camf"):
         load_network(path)
     save_file({"a": torch.zeros(1)}, path)
@@ -97,3 +99,16 @@ def test_hub_model_without_safetensors_is_a_one_line_error(tiny, tmp_path):
     (tmp_path / "pytorch_model.bin").write_bytes(b"never unpickled")
     with pytest.raises(SetupError, match=r"^cannot fetch the model .*HF_HOME.*$"):
         pretrained(AutoModel, str(tmp_path), use_safetensors=True)
+
+
+def test_version_1_weights_open_whole(tiny, tmp_path):
+    tensors = {name: t.contiguous() for name, t in Network(tiny).own_tensors().items() if "surfaces" not in name}
+    sizes = {
+        name: value
+        for name, value in asdict(tiny).items()
+        if name not in ("whole_image", "diffusion", "branches", "fusion")
+    }
+    save_file(tensors, tmp_path / "old", {"dgsynergy": json.dumps({"format_version": 1, "network": sizes})})
+    loaded = load_network(tmp_path / "old")
+    assert loaded.config == tiny
+    assert all(torch.equal(loaded.own_tensors()[name], t) for name, t in tensors.items())

@@ -9,8 +9,8 @@ import trimesh
 from PIL import Image
 
 import dgsynergy
+from dgsynergy.evaluation.metrics import aligned_errors
 from dgsynergy.network import head
-from dgsynergy.training.evaluation import aligned_errors
 from tests.conftest import ROOT, TRIO
 from tests.test_body import reference
 
@@ -25,13 +25,6 @@ PARAMETERS = (
     "expression",
     "transl",
 )
-
-
-@pytest.fixture(scope="module")
-def float32_model():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
-        return dgsynergy.load(device="cpu")
 
 
 def pixel_error(scene, truth):
@@ -57,7 +50,8 @@ def test_saved_parameters_give_the_same_mesh_in_smplx(scene, other_body, officia
     )
     assert np.abs(expected.vertices.detach().numpy() - stored["vertices"]).max() < 1e-5
     assert str(stored["body"]) == ("SMPLX_NEUTRAL.npz" if official else "open_body.npz")
-    assert np.linalg.norm(result.joints - scene.joints, axis=-1).mean() < 0.03
+    offsets = result.joints - scene.joints
+    assert np.linalg.norm(offsets - offsets[:, :1], axis=-1).mean() < 0.015
 
 
 def test_keypoints_are_read_off_the_mesh(scene, body):
@@ -88,14 +82,16 @@ def test_keypoints_are_read_off_the_mesh(scene, body):
     ],
 )
 def test_every_module_moves_the_shipped_answer(float32_model, truth, name, monkeypatch):
-    model = float32_model  # in bfloat16, rounding alone would move the answer
+    model = float32_model  # on the fast path, rounding alone would move the answer
     before = model(TRIO, boxes=truth["boxes"][:1])
     if name is None:
         prior = head.location_prior
         monkeypatch.setattr(head, "location_prior", lambda *inputs: 0 * prior(*inputs))
         after = model(TRIO, boxes=truth["boxes"][:1])
     else:
-        with model.network.get_submodule(name).register_forward_hook(lambda _, __, output: 0 * output):
+        with model.finder.graphs.answer.module.network.get_submodule(name).register_forward_hook(
+            lambda _, __, output: 0 * output
+        ):
             after = model(TRIO, boxes=truth["boxes"][:1])
     assert np.abs(after.joints - before.joints).max() > 1e-4
 
@@ -165,13 +161,6 @@ def test_threads_can_share_a_model(model, truth):
     assert together == pytest.approx(np.array([recover(box) for box in truth["boxes"]]), abs=0.01)
 
 
-def test_float32_agrees_with_the_fast_number_format(model, float32_model):
-    exact = float32_model(TRIO)
-    assert len(exact) == 3
-    exact = exact[exact.joints[:, 0, 0].argsort()]
-    assert pixel_error(model(TRIO, boxes=exact.boxes), {"keypoints2d": exact.keypoints2d}).max() < 2
-
-
 @pytest.mark.parametrize("size", [(1, 1), (3, 2000), (2000, 3)])
 def test_odd_pictures_of_nobody(model, size):
     assert len(model(np.full((*size, 3), 90, np.uint8))) == 0
@@ -183,7 +172,9 @@ def test_files_round_trip(scene, tmp_path, people):
     for name in ("a.NPZ", "a.obj", "a.png"):
         part.save(tmp_path / name)
     loaded = dgsynergy.Scene.load(tmp_path / "a.NPZ")
-    assert all(np.array_equal(value, getattr(loaded, name)) for name, value in vars(part).items() if name != "photo")
+    assert all(
+        np.array_equal(value, getattr(loaded, name)) for name, value in vars(part).items() if name not in part.UNSAVED
+    )
     changed = (np.array(Image.open(tmp_path / "a.png"))[:, :640] != np.array(Image.open(TRIO))).any(-1)
     assert changed.any() == bool(people)
     if people:

@@ -1,8 +1,12 @@
 import json
+import subprocess
+import sys
 from dataclasses import asdict, replace
 
+import numpy as np
 import pytest
 import torch
+from diffusers import AutoencoderKL, UNet2DConditionModel
 from timm.optim import Muon
 from torch.utils.data import default_collate
 
@@ -13,7 +17,7 @@ from dgsynergy.network.weights import read_weights
 from dgsynergy.training.config import read_config
 from dgsynergy.training.full_stage import FullStage
 from dgsynergy.training.lifting_stage import LiftingStage
-from dgsynergy.training.run import STAGES, train
+from dgsynergy.training.run import STAGES, Batches, train
 from dgsynergy.training.sources import view_samples
 from tests.conftest import ROOT, TRIO
 
@@ -123,15 +127,122 @@ def test_shipped_regressor_fits_labelled_photos(runs, tmp_path):
 @pytest.mark.parametrize(
     ("override", "message"),
     [("stepz=3", "stepz"), ("steps=many", "many"), ("stage=x", "unknown stage"), ("start_from=[]", "needs a trained"),
-     ("data.root=nowhere", "nowhere"), ("output=${runs}/keypoints", "overwrite"), ("batch=0", "batch")],
+     ("data.root=nowhere", "nowhere"), ("output=${runs}/keypoints", "overwrite"), ("batch=0", "batch"),
+     ("rate_factors.haed=1", "haed"), ("network.fusion=x", "fusion"), ("network.diffusion=x", "small preset"),
+     ("data.body=nowhere", "data.body")],
 )  # fmt: skip
 def test_wrong_call_is_one_line(runs, capsys, override, message):
     assert main(["train", str(runs / "full.yaml"), override]) == 2
     assert message in capsys.readouterr().err.splitlines()[-1]
 
 
-@pytest.mark.parametrize("name", [path.name for path in (ROOT / "configs").glob("*.yaml") if path.stem != "data"])
+@pytest.mark.parametrize(
+    "name", [path.relative_to(ROOT / "configs") for path in (ROOT / "configs").glob("**/*.yaml") if path.stem != "data"]
+)
 def test_shipped_configs_parse(name):
     config = read_config(ROOT / "configs" / name, ["data.root=/photos"])
     assert config.stage in (*STAGES, "prepare")
-    assert config.data.poses[0] == "/photos/cache/motion_train.safetensors"
+    assert config.data.cache == "/photos/cache"
+
+
+def test_version_1_checkpoint_resumes(runs, tmp_path):
+    config = read_config(runs / "keypoints.yaml", [f"output={tmp_path}", "checkpoint_every=2", "accelerator=cpu"])
+    train(replace(config, rate_factors={"keypoints.surfaces": 0}))
+    stored = torch.load(tmp_path / "last.ckpt")
+    stored["state_dict"].pop("network.keypoints.surfaces.weight", None)
+    torch.save(stored | {"dgsynergy": {"format_version": 1, "stage": "keypoints"}}, tmp_path / "last.ckpt")
+    train(replace(config, steps=4))
+    assert torch.load(tmp_path / "last.ckpt")["global_step"] == 4
+
+
+@pytest.mark.parametrize("row", ["camf", "concat", "dinov2", "diffusion", "untrained_denoiser"])
+def test_ablations_train_every_part_that_they_keep(runs, row):
+    ablation, config = read_config(ROOT / f"configs/ablations/{row}.yaml", []), read_config(runs / "full.yaml", [])
+    network = replace(config.network, fusion=ablation.network.fusion, branches=ablation.network.branches)
+    start = [str(runs / "full/weights.safetensors")]
+    stage = FullStage(
+        replace(config, network=network, fresh=ablation.fresh, rate_factors=ablation.rate_factors, start_from=start)
+    )
+    sum(stage.losses(one_batch(runs)[1]).values()).backward()
+    assert all(p.grad is not None for p in stage.parameters() if p.requires_grad)  # DDP needs this
+    assert set(stage.trained_tensors()) == set(stage.network.own_tensors())
+    name = "generative.denoiser.conv_in.weight"
+    if name in stage.trained_tensors():
+        assert torch.equal(stage.trained_tensors()[name].half(), read_weights(start[0]).tensors[name]) != (
+            row == "untrained_denoiser"
+        )
+
+
+def test_two_processes_split_each_batch_and_train(runs, tmp_path):
+    config = read_config(runs / "full.yaml", [])
+    samples = view_samples(config)
+    shares = [Batches(replace(config, devices=2), samples, rank, 0).batch(1)["picture"] for rank in range(2)]
+    assert torch.equal(torch.stack(shares, 1).flatten(0, 1), Batches(config, samples, 0, 0).batch(1)["picture"])
+    options = ["devices=2", "accelerator=cpu", "gradient_checkpointing=true", f"output={tmp_path}"]
+    subprocess.run([sys.executable, ROOT / "tools/train.py", runs / "full.yaml", *options], check=True)
+    assert read_weights(tmp_path / "weights.safetensors").tensors["head.summarise.weight"].any()
+
+
+def test_fine_tuning_on_3dpw_needs_nothing_else_and_scores_own_up_to_it(pw3d, tmp_path, capsys):
+    options = [f"data.root={pw3d[0]}", f"output={tmp_path}", "steps=2", "batch=2", "data.workers=0", "accelerator=cpu"]
+    assert main(["train", str(ROOT / "configs/finetune_3dpw.yaml"), *options]) == 0
+    assert "samples a second" in capsys.readouterr().out
+    weights = str(tmp_path / "weights.safetensors")
+    assert (
+        main(
+            [
+                "eval",
+                str(pw3d[0]),
+                "--subset",
+                "oc",
+                "--weights",
+                weights,
+                "--no-fast",
+                "-o",
+                str(tmp_path),
+                "--worst",
+                "0",
+            ]
+        )
+        == 0
+    )
+    assert "tuned on 2 of the 5 frames" in capsys.readouterr().out
+
+
+def test_paper_preset_trains_on_a_diffusers_pipeline_and_stores_only_its_own(tiny, pw3d, truth, tmp_path):
+    AutoencoderKL(block_out_channels=(8,), norm_num_groups=4).save_pretrained(tmp_path / "sd/vae")
+    UNet2DConditionModel(
+        down_block_types=("CrossAttnDownBlock2D", "DownBlock2D"),
+        up_block_types=("UpBlock2D", "CrossAttnUpBlock2D"),
+        block_out_channels=(8, 16),
+        cross_attention_dim=768,
+        attention_head_dim=2,
+        norm_num_groups=4,
+    ).save_pretrained(tmp_path / "sd/unet")
+    sizes = f"backbone={tiny.backbone} diffusion={tmp_path}/sd taps=[1,2] view=[112,112]"
+    sizes += " latent_grid=[8,8] people=2 width=48 regressor_width=32"
+    options = f"data.sources.bedlam.weight=0 data.sources.coco.weight=0 data.root={pw3d[0]}"
+    options += " data.sources.3dpw.images=. data.workers=0"
+    options += f" steps=2 batch=2 checkpoint_every=2 output={tmp_path} accelerator=cpu"
+    assert (
+        main(
+            [
+                "train",
+                str(ROOT / "configs/paper.yaml"),
+                *options.split(),
+                *(f"network.{size}" for size in sizes.split()),
+            ]
+        )
+        == 0
+    )
+    for names in (
+        read_weights(tmp_path / "weights.safetensors").tensors,
+        torch.load(tmp_path / "last.ckpt")["state_dict"],
+    ):
+        assert any("controlnet" in name for name in names)
+        assert not any(part in name for name in names for part in ("denoiser", "autoencoder", "discriminative.blocks"))
+
+    keypoints = np.dstack([truth["keypoints2d"], np.ones((3, 17))])
+    model = dgsynergy.load(tmp_path / "weights.safetensors", keypoints=lambda *_: keypoints)
+    found = model(TRIO, boxes=truth["boxes"])  # three people through two queries
+    assert np.linalg.norm(found.keypoints2d.mean(1) - truth["keypoints2d"].mean(1), axis=1).max() < 40

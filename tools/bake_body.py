@@ -24,6 +24,16 @@ REST = {
 }
 Y_UP = torch.tensor([[1, 0, 0], [0, 0, 1], [0, -1, 0]], dtype=torch.float64)
 SKIN_VERTICES = 13_380  # MakeHuman's later vertices are eyes, tongue and helpers
+# The usual 68 face points without the outline, from the front, in millimetres from the nose. Model-labelled.
+LANDMARKS = (
+    (-54, 37), (-46, 43), (-35, 45), (-24, 44), (-13, 41), (13, 41), (24, 44), (35, 45), (46, 43), (54, 37),
+    (0.1, 28), (0.1, 17), (0.1, 7), (0.1, -4), (-13, -17), (-7, -19), (0.1, -21), (7, -19), (13, -17),
+    (-44, 27), (-35, 31.5), (-26, 31), (-19, 25), (-26, 22), (-36, 22),
+    (19, 25), (26, 31), (35, 31.5), (44, 27), (36, 22), (26, 22),
+    (-24, -43), (-16, -38), (-6, -34.5), (0.1, -35), (6, -34.5), (16, -38),
+    (24, -43), (16, -49), (8, -52), (0.1, -53), (-8, -52), (-16, -49),
+    (-21, -42), (-7, -41), (0.1, -41.5), (7, -41), (21, -42), (7, -44), (0.1, -44.5), (-7, -44),
+)  # fmt: skip
 EAR_OUTSET = 0.025  # people label the outer ear, and anny marks the canal
 SHOULDER_ABOVE_BONE = 0.015  # SMPL-X's shoulder joint lies higher in the flesh than MakeHuman's
 
@@ -156,6 +166,16 @@ def joint_regressor(template: Tensor, joints: Tensor) -> Tensor:
     return torch.stack(rows)
 
 
+def face_landmarks(points: Tensor, faces: Tensor) -> tuple[Tensor, Tensor]:
+    """The triangle that each of LANDMARKS hits from the front, and where. `points` are relative to the nose."""
+    places = torch.tensor(LANDMARKS, dtype=points.dtype) / 1000
+    corners = torch.cat([points[faces][..., :2].mT, torch.ones_like(points[faces][:, None, :, 0])], 1)
+    shares = torch.linalg.pinv(corners) @ torch.cat([places, torch.ones_like(places[:, :1])], 1).T
+    inside = (shares >= 0).all(1) & ((shares.sum(1) - 1).abs() < 1e-6)
+    hit = (shares * points[faces][..., 2:]).sum(1).where(inside, -torch.inf).argmax(0)
+    return hit, shares[hit, :, torch.arange(len(hit))]
+
+
 def rounded(values: Tensor) -> np.ndarray:
     """Half precision is finer than the data, and keeps the file small."""
     return values.numpy().astype(np.float16)
@@ -186,6 +206,7 @@ def main() -> None:
     face[3:, 0] += torch.tensor([EAR_OUTSET, -EAR_OUTSET])
     face_vertices = torch.cdist(face, template[kept]).argmin(1)
     corners = torch.stack([(faces == vertex).nonzero()[0] for vertex in face_vertices])
+    hit, shares = face_landmarks(template[kept] - template[kept][face_vertices[0]], faces)
     # Rounded weights must still sum to one.
     weights = (weights * 1024).round() / 1024
     weights[torch.arange(len(weights)), weights.argmax(1)] += 1 - weights.sum(1)
@@ -199,8 +220,8 @@ def main() -> None:
         "J_regressor": joint_regressor(template[kept], rest).float().numpy(),
         "weights": rounded(weights[kept]),
         "kintree_table": np.array([PARENTS, range(len(JOINTS))]),
-        "lmk_faces_idx": corners[:, 0].numpy(),
-        "lmk_bary_coords": np.eye(3, dtype=np.float32)[corners[:, 1].numpy()],
+        "lmk_faces_idx": torch.cat([hit, corners[:, 0]]).numpy(),
+        "lmk_bary_coords": torch.cat([shares.float(), torch.eye(3)[corners[:, 1]]]).numpy(),
         "vt": model.texture_coordinates.float().numpy(),
         "ft": model.face_texture_coordinate_indices.int().numpy(),
         "face_vertices": face_vertices.numpy(),

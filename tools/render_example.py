@@ -13,7 +13,7 @@ from dgsynergy.body.model import Body, Skeleton
 from dgsynergy.camera import default_intrinsics, project
 from dgsynergy.data.poses import Y_UP_TO_CAMERA, Dice, PoseBank, random_people
 from dgsynergy.data.wardrobe import Wardrobe
-from dgsynergy.recovery.views import bounds
+from dgsynergy.people.boxes import bounds
 from dgsynergy.render.raster import rasterise
 from dgsynergy.render.shading import shade
 

@@ -1,4 +1,4 @@
-"""Shape from one body's space to another's, through what both share: bones and girths."""
+"""Shape from one body's space to another's, through what both share: bones, girths and face landmarks."""
 
 import torch
 from jaxtyping import Float
@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from dgsynergy.body.joints import BODY_JOINTS, JOINT, PARENTS, SIDES
-from dgsynergy.body.model import Body, blend
+from dgsynergy.body.model import FACE_LANDMARKS, Body, blend
 
 _GIRTHS = [("pelvis", "spine1"), ("spine1", "spine2"), ("spine2", "spine3")] + [
     (f"{side}_{a}", f"{side}_{b}")
@@ -14,6 +14,7 @@ _GIRTHS = [("pelvis", "spine1"), ("spine1", "spine2"), ("spine2", "spine3")] + [
     for a, b in (("hip", "knee"), ("knee", "ankle"), ("shoulder", "elbow"), ("elbow", "wrist"))
 ]
 _RIDGE = 0.002  # metres of misfit that one standard deviation of shape is worth
+_FACE_RIDGE = 0.0005
 
 
 def _measurements(body: Body) -> Float[Tensor, "11 measures"]:
@@ -34,14 +35,24 @@ def _measurements(body: Body) -> Float[Tensor, "11 measures"]:
     return torch.cat(measures, 1)
 
 
-class ShapeConverter:
-    """Expressions share nothing that we can measure, so they come out neutral."""
+def _inverse(basis: Float[Tensor, "10 measures"], ridge: float) -> Float[Tensor, "measures 10"]:
+    return torch.linalg.solve(basis @ basis.T + ridge**2 * torch.eye(10, device=basis.device), basis).T
 
+
+def _grimaces(body: Body) -> Float[Tensor, "10 measures"]:
+    """How each expression moves the face's landmarks."""
+    if body.face_landmarks is None:
+        return body.template.new_zeros(10, 3 * FACE_LANDMARKS)
+    return torch.einsum("lv,vck->klc", body.face_landmarks, body.directions[..., 10:]).flatten(1)
+
+
+class ShapeConverter:
     def __init__(self, source: Body, target: Body) -> None:
         ours, theirs = _measurements(source), _measurements(target)
-        basis = theirs[1:] - theirs[0]
-        fit = torch.linalg.solve(basis @ basis.T + _RIDGE**2 * torch.eye(10, device=basis.device), basis).T
-        self.offset, self.matrix = (ours[0] - theirs[0]) @ fit, (ours[1:] - ours[0]) @ fit
+        fit = _inverse(theirs[1:] - theirs[0], _RIDGE)
+        self.offset = F.pad((ours[0] - theirs[0]) @ fit, (0, 10))
+        expression = _grimaces(source) @ _inverse(_grimaces(target), _FACE_RIDGE)
+        self.matrix = torch.block_diag((ours[1:] - ours[0]) @ fit, expression)
 
     def __call__(self, shape: Float[Tensor, "... 20"]) -> Float[Tensor, "... 20"]:
-        return F.pad(self.offset + shape[..., :10] @ self.matrix, (0, 10))
+        return self.offset + shape @ self.matrix

@@ -19,6 +19,14 @@ PARENTS = (
     *(JOINT[f"{side}_{name}"] for side in SIDES for f in FINGERS for name in ("wrist", f"{f}1", f"{f}2")),
 )
 BODY_JOINTS = 22  # the pelvis and the 21 joints of `body_pose`
+FIRST_CHILD = [PARENTS.index(joint) if joint in PARENTS else joint for joint in range(len(JOINTS))]
+POSE_FIELDS = {
+    "global_orient": slice(0, 1),
+    "body_pose": slice(1, BODY_JOINTS),
+    "jaw_pose": slice(22, 23),
+    "left_hand_pose": slice(25, 40),
+    "right_hand_pose": slice(40, 55),
+}
 POSED_JOINTS = [index for index, name in enumerate(JOINTS) if not name.endswith("eye")]
 
 KEYPOINTS = (

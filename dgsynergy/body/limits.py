@@ -4,7 +4,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from dgsynergy.body.joints import BODY_JOINTS, JOINTS
+from dgsynergy.body.joints import FINGERS, JOINTS
 
 _FREE = (-4.0, 4.0)
 # Central and left joints; the right ones mirror them.
@@ -23,6 +23,14 @@ _RANGES = {
     "shoulder": ((-2.2, 1.8), (-2.1, 1.2), (-1.8, 1.7)),
     "elbow": ((-0.9, 0.9), (-2.8, 0.25), (-0.7, 0.7)),
     "wrist": ((-1.5, 1.3), (-0.6, 0.6), (-1.1, 1.1)),
+    "jaw": ((-0.05, 0.5), (-0.1, 0.1), (-0.1, 0.1)),
+    "eye": ((-0.5, 0.5), (-0.6, 0.6), (-0.1, 0.1)),
+    **{
+        f"{finger}{k}": ((-0.4, 0.4), (-0.5, 0.5), (-1.7, 0.4 if k == 1 else 0.15))
+        for finger in FINGERS
+        for k in (1, 2, 3)
+    },
+    **{f"thumb{k}": ((-0.7, 1.3), (-0.7, 1.1), (-0.8, 0.7)) for k in (1, 2, 3)},
 }
 
 
@@ -33,8 +41,9 @@ def _bounds(name: str) -> Tensor:
     return bounds
 
 
-_LIMITS = torch.stack([_bounds(name) for name in JOINTS[:BODY_JOINTS]])
+_LIMITS = torch.stack([_bounds(name) for name in JOINTS])
 
 
-def within_limits(pose: Float[Tensor, "... 22 3"]) -> Float[Tensor, "... 22 3"]:
-    return pose.clamp(*_LIMITS.to(pose.device).unbind(-1))
+def within_limits(pose: Float[Tensor, "... joints 3"]) -> Float[Tensor, "... joints 3"]:
+    """For the body's 22 joints, or all 55."""
+    return pose.clamp(*_LIMITS[: pose.shape[-2]].to(pose.device).unbind(-1))

@@ -6,6 +6,7 @@ joint's parent; the first turns the whole body about its pelvis. `shape` is 10 b
 
 import os
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from dgsynergy.body.joints import FACE_KEYPOINTS as FACE
 from dgsynergy.body.joints import JOINT, JOINTS, KEYPOINTS, PARENTS, SIDES
 from dgsynergy.errors import SetupError
 
+FACE_LANDMARKS = 51  # the brows, nose, eyes and lips of the usual 68
 _SMPLX_VERTICES = 10_475
 _SMPLX_FACE = (9120, 9448, 9929, 6, 616)  # nose, eyes and ears, in COCO's order
 _WHERE = "SMPLX_NEUTRAL.npz comes from smpl-x.is.tue.mpg.de after registration; omit the body to use the open one"
@@ -71,7 +73,7 @@ def skin(points: Float[Tensor, "... n 3"], weights: Float[Tensor, "n 55"], pose:
     return rotate(blended[..., :3], points) + blended[..., 3]
 
 
-def _limb_regressor() -> Float[Tensor, "12 55"]:
+def limb_regressor() -> Float[Tensor, "12 55"]:
     """COCO's limb points from the joints.
 
     Against COCO's labels, SMPL-X's hips and shoulders are narrow and its upper arms short. Its hips are not level.
@@ -95,27 +97,35 @@ class Body(nn.Module):
     weights: Float[Tensor, "V 55"]
     faces: Int[Tensor, "F 3"]
     face_vertices: Int[Tensor, "5"]
+    face_landmarks: Float[Tensor, "51 V"] | None
     joint_template: Float[Tensor, "55 3"]
     joint_directions: Float[Tensor, "55 3 20"]
     limb_regressor: Float[Tensor, "12 55"]
 
-    def __init__(self, path: str | os.PathLike) -> None:
+    def __init__(self, path: str | os.PathLike, arrays: Mapping[str, np.ndarray] | None = None) -> None:
+        """`arrays` stand in for the file's, where it is in another layout."""
         super().__init__()
         self.path = Path(path)
-        for name, tensor in _read(self.path).items():
+        for name, tensor in (_read(self.path) if arrays is None else _buffers(arrays)).items():
             self.register_buffer(name, tensor, persistent=False)
 
     def skeleton(self, rotations: Float[Tensor, "... 55 3 3"], shape: Float[Tensor, "... 20"]) -> Skeleton:
         return chain(rotations, blend(self.joint_template, self.joint_directions, shape))
 
-    def vertices(
-        self, rotations: Tensor, shape: Tensor, skeleton: Skeleton, subset: Tensor | slice = slice(None)
+    def unskinned(
+        self, rotations: Tensor, shape: Tensor, subset: Tensor | slice = slice(None)
     ) -> Float[Tensor, "... V 3"]:
+        """At rest, with the pose's corrective shapes."""
         points = blend(self.template[subset], self.directions[subset], shape)
         if self.correctives is not None:
             bends = rotations[..., 1:, :, :] - torch.eye(3, device=rotations.device)
             points = blend(points, self.correctives[subset], bends.flatten(-3))
-        return skin(points, self.weights[subset], skeleton)
+        return points
+
+    def vertices(
+        self, rotations: Tensor, shape: Tensor, skeleton: Skeleton, subset: Tensor | slice = slice(None)
+    ) -> Float[Tensor, "... V 3"]:
+        return skin(self.unskinned(rotations, shape, subset), self.weights[subset], skeleton)
 
     def keypoints(self, rotations: Tensor, shape: Tensor, skeleton: Skeleton) -> Float[Tensor, "... 17 3"]:
         """COCO's points: five vertices of the face, and the limbs' joints."""
@@ -140,27 +150,35 @@ def _read(path: Path) -> dict[str, Tensor | None]:
         raise SetupError(f"no body model at {path}: {_WHERE}")
     try:
         with np.load(path, allow_pickle=False) as file:  # official files hold pickles under other keys
-            template, directions, regressor, weights = (
-                torch.from_numpy(file[key].astype(np.float32))
-                for key in ("v_template", "shapedirs", "J_regressor", "weights")
-            )
-            correctives, faces, parents = file["posedirs"], file["f"], file["kintree_table"][0]
-            official = len(template) == _SMPLX_VERTICES and "face_vertices" not in file
-            face_vertices = np.array(_SMPLX_FACE) if official else file["face_vertices"]
-        if tuple(parents[1:]) != PARENTS[1:] or directions.shape[-1] < 20:
-            raise ValueError("it lacks SMPL-X's 55 joints or its shape and expression spaces")
-    except (OSError, KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+            return _buffers(file)
+    except (OSError, KeyError, IndexError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise SetupError(f"{path} is not an SMPL-X .npz model ({str(error).split('.')[0]}): {_WHERE}") from error
+
+
+def _buffers(file: Mapping[str, np.ndarray]) -> dict[str, Tensor | None]:
+    template, directions, regressor, weights = (
+        torch.from_numpy(file[key].astype(np.float32)) for key in ("v_template", "shapedirs", "J_regressor", "weights")
+    )
+    correctives, faces = file["posedirs"], torch.from_numpy(file["f"].astype(np.int64))
+    if tuple(file["kintree_table"][0, 1:]) != PARENTS[1:] or directions.shape[-1] < 20:
+        raise ValueError("it lacks SMPL-X's 55 joints or its shape and expression spaces")
+    official = len(template) == _SMPLX_VERTICES and "face_vertices" not in file
     first_expression = 300 if directions.shape[-1] >= 310 else 10
     directions = torch.cat([directions[..., :10], directions[..., first_expression : first_expression + 10]], -1)
+    landmarks = None
+    if len(file.get("lmk_faces_idx", ())) >= FACE_LANDMARKS:
+        corners = faces[file["lmk_faces_idx"][:FACE_LANDMARKS].astype(np.int64)]
+        shares = torch.from_numpy(file["lmk_bary_coords"][:FACE_LANDMARKS].astype(np.float32))
+        landmarks = torch.zeros(FACE_LANDMARKS, len(template)).scatter_add(1, corners, shares)
     return {
         "template": template,
         "directions": directions,
         "correctives": torch.from_numpy(correctives.astype(np.float32)) if correctives.any() else None,
         "weights": weights,
-        "faces": torch.from_numpy(faces.astype(np.int64)),
-        "face_vertices": torch.from_numpy(face_vertices.astype(np.int64)),
+        "faces": faces,
+        "face_vertices": torch.from_numpy(np.array(_SMPLX_FACE if official else file["face_vertices"], np.int64)),
+        "face_landmarks": landmarks,
         "joint_template": regressor @ template,
         "joint_directions": torch.einsum("jv,vck->jck", regressor, directions),
-        "limb_regressor": _limb_regressor(),
+        "limb_regressor": limb_regressor(),
     }

@@ -3,16 +3,16 @@
 import argparse
 import sys
 
-from dgsynergy.cli import evaluate, infer, train
+from dgsynergy.cli import evaluate, export, infer, train, view
 from dgsynergy.errors import SetupError
 
 SOME_FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
 
 
 def main(argv: list[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="dgsynergy", description="A 3D body for every person in a photo.")
+    parser = argparse.ArgumentParser(prog="dgsynergy", description="A 3D body for every person in a photo or video.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (infer, train, evaluate):
+    for module in (infer, view, train, evaluate, export):
         module.register(commands)
     options = parser.parse_args(argv)
     try:
@@ -20,5 +20,8 @@ def main(argv: list[str] | None = None) -> int:
     except SetupError as error:
         print(f"dgsynergy: {error}", file=sys.stderr)
         return WRONG_CALL
+    except OSError as error:
+        print(f"dgsynergy: {error}", file=sys.stderr)
+        return SOME_FAILED
     except KeyboardInterrupt:
         return INTERRUPTED

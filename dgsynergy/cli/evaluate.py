@@ -3,27 +3,77 @@
 import argparse
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import dgsynergy
-from dgsynergy.cli.infer import add_model_options
-from dgsynergy.cli.train import require_training_extra
+from dgsynergy import OPEN_BODY, SHIPPED_WEIGHTS
+from dgsynergy.cli.options import add_model_options, count, load_model, make_folder, require_extra, words
+from dgsynergy.errors import SetupError
+from dgsynergy.ranks import this_rank
+
+if TYPE_CHECKING:
+    from dgsynergy.evaluation.protocol import Protocol
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser("eval", help="score weights on synthetic scenes with known 3D truth")
-    parser.add_argument("scenes", type=Path, help="the `test` folder that `dgsynergy prepare` wrote")
-    parser.add_argument("--limit", type=int, help="score only this many scenes")
+    parser = commands.add_parser("eval", help="score weights on 3DPW, OCHuman, COCO or synthetic scenes")
+    parser.add_argument(
+        "data", type=Path, help="3DPW's folder, a COCO or OCHuman JSON file, or a folder of synthetic scenes"
+    )
+    parser.add_argument(
+        "-o", "--output", type=Path, default=Path("eval"), metavar="OUT", help="folder (default %(default)s)"
+    )
+    parser.add_argument("--boxes", choices=["true", "detected"], type=str.lower, default="true")
+    parser.add_argument(
+        "--subset", type=words, help="3DPW: of test,oc,pc,crowd (default all). ochuman.json: val or test"
+    )
+    parser.add_argument("--smpl", type=Path, metavar="FOLDER", help="the licensed files of 3DPW's standard protocol")
+    parser.add_argument("--images", type=Path, metavar="FOLDER", help="a JSON file's pictures (default: beside it)")
+    parser.add_argument("--limit", type=count, metavar="N", help="score only the first N pictures")
+    parser.add_argument("--worst", type=int, default=24, metavar="N", help="people to draw (default %(default)s)")
     add_model_options(parser)
     parser.set_defaults(run=run)
 
 
-def run(options: argparse.Namespace) -> bool:
-    require_training_extra()
-    from dgsynergy.data.synthetic import read_synthetic
-    from dgsynergy.training.evaluation import evaluate
+def _protocol(options: argparse.Namespace) -> "Protocol":
+    from dgsynergy.body.files import default_body
+    from dgsynergy.body.model import Body
+    from dgsynergy.evaluation.keypoint_ap import KeypointAP
+    from dgsynergy.evaluation.pw3d import SUBSETS, Pw3d
+    from dgsynergy.evaluation.smpl import SmplKit
+    from dgsynergy.evaluation.synthetic import Synthetic
 
-    photos = read_synthetic(options.scenes)[: options.limit]
-    model = dgsynergy.load(options.weights, device=options.device, refine=options.refine)
-    print(json.dumps(evaluate(model, photos), indent=2))
-    return True
+    data = options.data
+    if data.is_file():
+        return KeypointAP(data, options.images, ",".join(options.subset or []))
+    if any((data / name).is_dir() for name in ("sequenceFiles", "imageFiles")):
+        kit = SmplKit(options.smpl) if options.smpl else None
+        if kit and len(Body(options.body or default_body()).template) != kit.from_smplx.shape[1]:
+            raise SetupError("smplx2smpl.pkl maps the official SMPL-X mesh: add --body SMPLX_NEUTRAL.npz")
+        return Pw3d(data, options.subset or list(SUBSETS), kit)
+    if not any(data.glob("*.npz")):
+        raise SetupError(f"nothing to score at {data}: give 3DPW's folder, a keypoint JSON file, or synthetic scenes")
+    if options.body:
+        raise SetupError("synthetic scenes are scored on the open body: leave out --body")
+    options.body = OPEN_BODY
+    return Synthetic(data)
+
+
+def run(options: argparse.Namespace) -> bool:
+    require_extra("train", "faster_coco_eval", "pygltflib")
+    from dgsynergy.evaluation.report import summary, table, write_report
+    from dgsynergy.evaluation.run import Evaluation
+
+    protocol = _protocol(options)
+    if options.data.resolve() == (options.output / "results.json").resolve():
+        raise SetupError(f"the results would overwrite {options.data}: choose another output folder")
+    if options.limit and options.limit < len(protocol.photos):
+        protocol.notes.append(f"only the first {options.limit} of {len(protocol.photos)} pictures were scored")
+        del protocol.photos[options.limit :]
+    evaluation = Evaluation(load_model(options), protocol, options.boxes == "detected")
+    make_folder(options.output)
+    measured = evaluation.measure_all()
+    if this_rank().number == 0:
+        report = summary(evaluation, measured, Path(options.weights or SHIPPED_WEIGHTS), options.worst)
+        print(json.dumps(report["figures"]["all"], indent=2) if protocol.name == "synthetic" else table(report))
+        write_report(options.output, evaluation, report)
+    return not any(entry.failure for entry in measured)

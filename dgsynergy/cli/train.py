@@ -1,34 +1,35 @@
-"""`dgsynergy train` and `dgsynergy prepare`."""
+"""`dgsynergy train`, `dgsynergy prepare` and `dgsynergy data show`."""
 
 import argparse
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dgsynergy.errors import SetupError
+from dgsynergy.cli.options import count, require_extra
 
 if TYPE_CHECKING:
     from dgsynergy.training.config import TrainConfig
 
 
 def register(commands: Any) -> None:
-    train = commands.add_parser("train", help="run or resume one training stage")
+    train = commands.add_parser("train", help="fine-tune, or run or resume one training stage")
     train.set_defaults(run=_train)
-    prepare = commands.add_parser("prepare", help="build the caches that training reads")
+    prepare = commands.add_parser("prepare", help="build the caches that training from scratch reads")
     prepare.add_argument("step", choices=["all", "motion", "fits", "scenes"])
     prepare.set_defaults(run=_prepare)
-    for parser in (train, prepare):
+    data = commands.add_parser("data", help="draw a sheet of a config's samples with their labels")
+    data.add_argument("action", choices=["show"])
+    data.add_argument(
+        "-o", "--output", type=Path, metavar="PNG", help="default: data.png in the config's output folder"
+    )
+    data.add_argument("--count", type=count, default=24, help="samples (default %(default)s)")
+    data.set_defaults(run=_show)
+    for parser in (train, prepare, data):
         parser.add_argument("config", type=Path, help="a YAML file, such as those in configs/")
         parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="such as data.root=FOLDER")
 
 
-def require_training_extra() -> None:
-    if not all(find_spec(name) for name in ("lightning", "pygltflib")):
-        raise SetupError('this command needs the training extra: in the repository, run pip install ".[train]"')
-
-
 def _config(options: argparse.Namespace) -> "TrainConfig":
-    require_training_extra()
+    require_extra("train", "lightning", "pygltflib")
     from dgsynergy.training.config import read_config
 
     return read_config(options.config, options.overrides)
@@ -49,4 +50,16 @@ def _prepare(options: argparse.Namespace) -> bool:
     for name, step in STEPS.items():
         if options.step in (name, "all"):
             step(config)
+    return True
+
+
+def _show(options: argparse.Namespace) -> bool:
+    config = _config(options)
+    from dgsynergy.render.sheets import write_sheet
+    from dgsynergy.training.sheets import labelled
+    from dgsynergy.training.sources import view_samples
+
+    samples, path = view_samples(config), options.output or Path(config.output) / "data.png"
+    write_sheet(path, [labelled(samples[k]) for k in range(options.count)], 4)
+    print(f"samples: {path}")
     return True

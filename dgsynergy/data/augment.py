@@ -11,13 +11,16 @@ Mask = UInt8[np.ndarray, "h w"]
 
 
 def blob(size: tuple[int, int], rng: np.random.Generator) -> Mask:
-    """The outline of an object in front of the view's person: a box, an ellipse or a polygon."""
+    """The outline of an object in front of the view's person: a box, an ellipse, a polygon or a bar."""
     height, width = size
     mask = np.zeros(size, np.uint8)
     centre = rng.uniform([0.1, 0.1], [0.9, 1.0]) * [width, height]
     reach = rng.uniform(0.06, 0.3, 2) * height
-    kind = rng.integers(3)
-    if kind == 0:
+    kind = rng.integers(4)
+    if kind == 3:
+        angle = rng.choice([0, 90, rng.uniform(0, 180)])
+        cv2.fillPoly(mask, [cv2.boxPoints((centre, (3 * height, 1.2 * reach[0]), angle)).astype(np.int32)], 255)
+    elif kind == 0:
         cv2.rectangle(mask, (centre - reach).astype(int), (centre + reach).astype(int), 255, -1)
     elif kind == 1:
         cv2.ellipse(mask, centre.astype(int), reach.astype(int), rng.uniform(0, 180), 0, 360, 255, -1)

@@ -1,57 +1,104 @@
-"""COCO keypoint files."""
+"""COCO keypoint files, and OCHuman's two layouts."""
 
 import json
 from collections import defaultdict
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from dgsynergy.camera import default_intrinsics
-from dgsynergy.data.labels import LabelledPhoto
+from dgsynergy.data.labels import LabelledPhoto, fit_subjects
 from dgsynergy.errors import SetupError
 
-FEWEST_KEYPOINTS = 4
-SMALLEST_PERSON = 32  # pixels
+_OCHUMAN_ORDER = [16, 18, 17, 15, 14, 3, 0, 4, 1, 5, 2, 9, 6, 10, 7, 11, 8]  # where it keeps COCO's points
+_OCHUMAN_FLAGS = np.array([0, 2, 2, 1])  # its own conversion counts self-occluded points as visible
+_OCHUMAN_SPLITS = {"": slice(None), "val": slice(2500), "test": slice(2500, None)}
 
 
-def read_coco(labels: Path, images: Path, zoom: float = 1.0) -> list[LabelledPhoto]:
-    """`zoom` lengthens the default focal length, for pictures that are crops of larger ones."""
+def read_labels(path: Path, split: str = "") -> dict:
+    """In COCO's layout, with every field that scoring needs. `split` applies to OCHuman's native file."""
     try:
-        return _read(labels, images, zoom)
+        content = json.loads(path.read_bytes())
+        content = content if "annotations" in content else _from_ochuman(content, split)
+        people = [person for person in content["annotations"] if "keypoints" in person]
+        for number, person in enumerate(people, 1):
+            points = np.array(person["keypoints"] or [0] * 51, float)
+            if points.shape != (51,):
+                raise ValueError(f"a person has {points.size / 3:g} keypoints, not COCO's 17")
+            points = np.where(np.isfinite(points.reshape(17, 3)).all(1).repeat(3), points, 0)
+            _, _, width, height = person["bbox"] = [float(value) for value in person["bbox"]]
+            person |= {
+                "id": number,
+                "category_id": 1,
+                "keypoints": points,
+                "num_keypoints": int((points[2::3] > 0).sum()),
+            }
+            person.setdefault("iscrowd", 0)
+            person.setdefault("area", width * height)
+        images = [{key: image[key] for key in ("id", "file_name", "width", "height")} for image in content["images"]]
     except OSError as error:
-        raise SetupError(f"cannot read {labels} ({error.strerror}): check `data.root`") from error
+        raise SetupError(f"cannot read {path} ({error.strerror}): check the path") from error
     except (ValueError, KeyError, TypeError, IndexError) as error:
-        raise SetupError(f"{labels} is not a COCO keypoint file: {error!r}") from error
+        raise SetupError(f"{path} is not a COCO or OCHuman keypoint file in UTF-8 or UTF-16: {error!r}") from error
+    if not any(person["num_keypoints"] for person in people):
+        raise SetupError(f"{path} has no labelled keypoints{f' in its {split} split' if split else ''}")
+    return {"images": images, "annotations": people, "categories": [{"id": 1, "name": "person"}]}
 
 
-def _read(labels: Path, images: Path, zoom: float) -> list[LabelledPhoto]:
-    content = json.loads(labels.read_bytes())
+def _from_ochuman(content: dict, split: str) -> dict:
+    """The benchmark is the people who have both keypoints and a mask."""
+    if split not in _OCHUMAN_SPLITS:
+        raise SetupError(f"OCHuman's splits are val and test, not {split!r}")
+    masked = any(person.get("segms") for image in content["images"] for person in image["annotations"])
+    groups = [
+        (image, [p for p in image["annotations"] if p.get("keypoints") and (p.get("segms") or not masked)])
+        for image in sorted(content["images"], key=lambda image: image["image_id"])
+    ]
+    images, people = [], []
+    for number, (image, group) in enumerate([pair for pair in groups if pair[1]][_OCHUMAN_SPLITS[split]], 1):
+        images.append(image | {"id": number})
+        for person in group:
+            points = np.array(person["keypoints"], float).reshape(19, 3)[_OCHUMAN_ORDER]
+            points[:, 2] = _OCHUMAN_FLAGS[points[:, 2].astype(int)]
+            left, top, right, bottom = person["bbox"]
+            people.append(
+                {
+                    "image_id": number,
+                    "bbox": [left, top, right - left, bottom - top],
+                    "keypoints": points.ravel().tolist(),
+                }
+            )
+    return {"images": images, "annotations": people}
+
+
+def coco_photos(labels: dict, images: Path, zoom: float = 1.0) -> list[LabelledPhoto]:
+    """One for each of the file's images. `zoom` lengthens the default focal length, for crops of larger pictures."""
     people = defaultdict(list)
-    for person in content["annotations"]:
-        if not person.get("iscrowd") and min(person["bbox"][2:]) > 1:
+    for person in labels["annotations"]:
+        if not person["iscrowd"] and min(person["bbox"][2:]) > 1:
             people[person["image_id"]].append(person)
-    flags = np.array([person["keypoints"][2::3] for group in people.values() for person in group])
+    flags = np.array([person["keypoints"][2::3] for person in labels["annotations"]])
     covered, marks_hidden = flags.max(0) > 0, (flags == 1).any()
 
     photos = []
-    for image in content["images"]:
-        if not (group := people[image["id"]]):
-            continue
-        points = np.array([person["keypoints"] for person in group], float).reshape(-1, 17, 3)
-        boxes = np.array([person["bbox"] for person in group], float)
-        labelled = (points[..., 2] > 0) & np.isfinite(points).all(-1)
-        usable = (labelled.sum(1) >= FEWEST_KEYPOINTS) & (boxes[:, 2:].max(1) >= SMALLEST_PERSON)
+    for image in labels["images"]:
+        group, name = people[image["id"]], PurePosixPath(image["file_name"].replace("\\", "/"))
+        points = np.array([person["keypoints"] for person in group]).reshape(-1, 17, 3)
+        boxes = np.array([person["bbox"] for person in group]).reshape(-1, 4)
+        boxes[:, 2:] += boxes[:, :2]
+        labelled = points[..., 2] > 0
         intrinsics = default_intrinsics(image["width"], image["height"])
         intrinsics[:2, :2] *= zoom
         photos.append(
             LabelledPhoto(
-                path=images / image["file_name"],
+                path=images / name,
                 intrinsics=intrinsics,
-                boxes=np.c_[boxes[:, :2], boxes[:, :2] + boxes[:, 2:]],
+                boxes=boxes,
                 keypoints=np.where(labelled[..., None], points[..., :2], np.nan),
                 visible=np.where(covered & marks_hidden, points[..., 2] == 2, np.nan),
                 covered=covered,
-                subjects=np.flatnonzero(usable).tolist(),
+                subjects=np.flatnonzero(fit_subjects(boxes, labelled)).tolist(),
+                name=str(name.with_suffix("")),
             )
         )
     return photos

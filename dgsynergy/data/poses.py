@@ -42,6 +42,8 @@ class PoseBank:
 
     @classmethod
     def load(cls, *paths: Path) -> "PoseBank":
+        if not paths:
+            raise SetupError("keypoint-only samples need `data.poses`: name the pose banks, or set lifting_batch=0")
         if missing := [path for path in paths if not path.is_file()]:
             raise SetupError(f"no poses at {missing[0]}: run `dgsynergy prepare` first")
         files = [load_file(path) for path in paths]

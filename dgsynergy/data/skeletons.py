@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from dgsynergy.body.joints import FACE_KEYPOINTS, JOINT, MIRRORED_KEYPOINTS, OKS_SIGMAS
+from dgsynergy.body.joints import BODY_JOINTS, FACE_KEYPOINTS, JOINT, MIRRORED_KEYPOINTS, OKS_SIGMAS
 from dgsynergy.body.model import Body, rotate
 from dgsynergy.data.poses import Dice, PoseBank, random_cameras, random_people, turn
 from dgsynergy.data.samples import Sample
@@ -66,6 +66,7 @@ def skeleton_samples(body: Body, bank: PoseBank, aspect: float, dice: Dice) -> S
         "expression": shape[:, 10:],
         "pelvis": pelvis,
         "keypoints3d": placed[:, :17],
+        "joints": placed[:, 17 : 17 + BODY_JOINTS],
         "prompt": noisy_keypoints(keypoints, located, focal / distance, dice),
         "depth_cue": _noisy_depth(keypoints3d[..., 2], dice),
     }

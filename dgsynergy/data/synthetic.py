@@ -12,13 +12,14 @@ from PIL import Image
 from dgsynergy.body.joints import FACE_KEYPOINTS
 from dgsynergy.body.model import Body, Skeleton
 from dgsynergy.camera import pinhole, project
-from dgsynergy.data.augment import random_patch
-from dgsynergy.data.labels import BodyLabels, LabelledPhoto
+from dgsynergy.data.augment import Picture, random_patch
+from dgsynergy.data.labels import EVERY_KEYPOINT, BodyLabels, LabelledPhoto
 from dgsynergy.data.poses import Dice, PoseBank, random_cameras, random_people
+from dgsynergy.data.surfaces import encode_surfaces
 from dgsynergy.data.wardrobe import Wardrobe
 from dgsynergy.errors import SetupError
 from dgsynergy.io.atomic import atomic_write
-from dgsynergy.recovery.views import bounds
+from dgsynergy.people.boxes import bounds
 from dgsynergy.render.raster import Mesh, Surfaces, rasterise
 from dgsynergy.render.shading import Light, shade
 
@@ -39,8 +40,8 @@ class Studio:
     def __init__(self, body: Body, wardrobe: Wardrobe, bank: PoseBank, backgrounds: list[np.ndarray]) -> None:
         self.body, self.wardrobe, self.bank, self.backgrounds = body, wardrobe, bank, backgrounds
 
-    def shoot(self, seed: int) -> tuple[UInt8[np.ndarray, "h w 3"], dict[str, np.ndarray]]:
-        """A picture, and the labels of the people who show in it."""
+    def shoot(self, seed: int) -> tuple[Picture, Picture, dict[str, np.ndarray]]:
+        """A picture, its encoded surfaces, and the labels of the people who show in it."""
         rng = np.random.default_rng(seed)
         dice = Dice(rng.choice([1, 2, 3], p=[0.4, 0.45, 0.15]), seed)
         rotations, shape = random_people(self.bank, dice)
@@ -78,7 +79,11 @@ class Studio:
             "keypoints3d": keypoints3d,
             "focal": np.full(dice.count, focal),
         }
-        return picture, {name: values[boxes[:, 2:].min(1) > 12] for name, values in labels.items()}
+        shown = boxes[:, 2:].min(1) > 12
+        rows = np.r_[np.where(shown, shown.cumsum() - 1, -1), -1, -1]  # the obstacle and the background are nobody
+        owner, depth = (cv2.resize(a, (SIDE, SIDE), interpolation=cv2.INTER_NEAREST_EXACT) for a in surfaces[1::-1])
+        encoded = encode_surfaces(rows[owner], depth - np.r_[pelvis[:, 2].numpy(), 0, 0][owner])
+        return picture, encoded, {name: values[shown] for name, values in labels.items()}
 
     def _background(self, size: tuple[int, int], rng: np.random.Generator) -> UInt8[np.ndarray, "h w 3"]:
         patch = random_patch(self.backgrounds[rng.integers(len(self.backgrounds))], size, rng, least=0.5)
@@ -133,9 +138,11 @@ def write_scene(folder: Path, studio: Studio, seed: int) -> None:
     """The labels are written last, so that a scene counts only once it is whole."""
     if (folder / f"{seed:07d}.npz").exists():
         return
-    picture, labels = studio.shoot(seed)
+    picture, surfaces, labels = studio.shoot(seed)
     with atomic_write(folder / f"{seed:07d}.jpg") as file:
         Image.fromarray(picture).save(file, "JPEG", quality=60 + seed % 35)
+    with atomic_write(folder / f"{seed:07d}.png") as file:
+        Image.fromarray(surfaces).save(file, "PNG", compress_level=1)
     with atomic_write(folder / f"{seed:07d}.npz") as file:
         np.savez(file, allow_pickle=False, **labels)
 
@@ -159,9 +166,10 @@ def read_synthetic(folder: Path) -> list[LabelledPhoto]:
                 labels["boxes"],
                 keypoints,
                 visible,
-                np.ones(17, bool),
+                EVERY_KEYPOINT,
                 subjects,
                 bodies,
+                path.with_suffix(".png") if path.with_suffix(".png").exists() else None,
             )
         )
     if not photos:

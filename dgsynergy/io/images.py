@@ -1,56 +1,105 @@
 """Pictures as users bring them, turned into upright 8-bit RGB."""
 
+import io
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, UInt8
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from pillow_heif import register_heif_opener
 
 from dgsynergy.camera import default_intrinsics, pinhole
 from dgsynergy.errors import ImageError
 
+register_heif_opener()
+
 MAX_PIXELS = 256_000_000
-_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF")  # not EPS, which Pillow hands to an interpreter
+_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")  # not EPS, which Pillow hands to a program
 _PILLOW_LIMIT = threading.Lock()  # Pillow's size limit is below a phone's photos, and lifting it is global
 _FULL_FRAME_DIAGONAL = 43.27  # millimetres
+_REDUCED_PIXELS = 1_000_000  # a reduced copy keeps at least this many
+
+Picture = UInt8[np.ndarray, "h w 3"]
 
 
-class Photo(NamedTuple):
-    pixels: UInt8[np.ndarray, "h w 3"]
+@dataclass(frozen=True)
+class Photo:
+    size: tuple[int, int]  # height and width
     intrinsics: Float[np.ndarray, "3 3"]  # from the EXIF focal length, or else a default
+    decode: Callable[[int], Picture]  # the pixels, up to that many times smaller
     path: Path | None = None
+
+    @classmethod
+    def of(cls, pixels: Picture) -> "Photo":
+        height, width = pixels.shape[:2]
+        return cls((height, width), default_intrinsics(width, height), cache(partial(_smaller, pixels)))
+
+    @property
+    def pixels(self) -> Picture:
+        return self.decode(1)
+
+    def reduced(self, step: float) -> Picture:
+        """Enough pixels for a sample at every `step`th. A large JPEG decodes several times faster at that size."""
+        factor = 1
+        while factor < 8 and self.size[0] * self.size[1] >= _REDUCED_PIXELS * (2 * factor) ** 2:
+            factor *= 2
+        return self.decode(factor if step >= factor else 1)
 
 
 ImageSource = str | os.PathLike | Image.Image | np.ndarray | Photo
 
 
-def read_image(source: ImageSource) -> UInt8[np.ndarray, "h w 3"]:
-    return read_photo(source).pixels
+def _smaller(pixels: Picture, factor: int) -> Picture:
+    import cv2  # a tenth of a second that reading a result should not pay
+
+    # Whole factors take OpenCV's fast path. The last few rows are less than a pixel of the result.
+    rows, columns = (max(side // factor, 1) for side in pixels.shape[:2])
+    whole = pixels[: rows * factor, : columns * factor]
+    return pixels if factor == 1 else cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA)
+
+
+def read_image(source: ImageSource) -> Picture:
+    return _open(source).pixels
 
 
 def read_photo(source: ImageSource) -> Photo:
+    photo = _open(source)
+    photo.reduced(8)  # a truncated file fails here
+    return photo
+
+
+def _open(source: ImageSource) -> Photo:
     if isinstance(source, Photo):
         return source
     if isinstance(source, np.ndarray):
         if source.dtype != np.uint8 or source.ndim != 3 or source.shape[2] != 3 or not source.size:
             raise ImageError(f"image must be RGB uint8 of shape (height, width, 3), not {source.dtype} {source.shape}")
-        _check_size(source.shape[1], source.shape[0], "image")
-        return Photo(np.ascontiguousarray(source), default_intrinsics(source.shape[1], source.shape[0]))
+        check_size(source.shape[1], source.shape[0], "image")
+        return Photo.of(np.ascontiguousarray(source))
     if isinstance(source, Image.Image):
         with _decoding("image"):
-            return _upright(source, "image", None)
+            check_size(*source.size, "image")
+            return _with_lens(Photo.of(_upright(source, "image")), source, None)
     if not isinstance(source, str | os.PathLike):
         raise ImageError(f"image must be a path, a PIL image or an RGB uint8 array, not {type(source).__name__}")
-    with _decoding(str(source)), Image.open(source, formats=_FORMATS) as image:
-        return _upright(image, str(source), os.fspath(source))
+    path = Path(source)
+    with _decoding(str(path)), Image.open(path, formats=_FORMATS) as image:
+        check_size(*image.size, str(path))
+        if image.format not in ("JPEG", "MPO"):
+            return _with_lens(Photo.of(_upright(image, str(path))), image, path)
+        sideways = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        width, height = image.size[::-1] if sideways else image.size
+        decode = cache(partial(_decode_jpeg, path.read_bytes(), str(path)))
+        return _with_lens(Photo((height, width), default_intrinsics(width, height), decode), image, path)
 
 
-def _check_size(width: int, height: int, name: str) -> None:
+def check_size(width: int, height: int, name: str) -> None:
     if width * height > MAX_PIXELS:
         raise ImageError(f"{name}: {width}x{height} is over the limit of {MAX_PIXELS // 10**6} megapixels")
 
@@ -66,24 +115,34 @@ def _decoding(name: str) -> Iterator[None]:
     except UnidentifiedImageError as error:
         raise ImageError(f"{name}: not a picture in a format that we read ({', '.join(_FORMATS)})") from error
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
-        raise ImageError(f"{name}: {getattr(error, 'strerror', None) or error}") from error
+        raise ImageError(f"{name}: {getattr(error, 'strerror', None) or error}".strip()) from error
     finally:
         Image.MAX_IMAGE_PIXELS = limit
         _PILLOW_LIMIT.release()
 
 
-def _upright(image: Image.Image, name: str, path: str | None) -> Photo:
-    _check_size(*image.size, name)
+def _decode_jpeg(content: bytes, name: str, factor: int) -> Picture:
+    with _decoding(name), Image.open(io.BytesIO(content), formats=["JPEG"]) as image:
+        image.draft(None, (max(image.width // factor, 1), max(image.height // factor, 1)))
+        return _upright(image, name)
+
+
+def _with_lens(photo: Photo, image: Image.Image, path: Path | None) -> Photo:
     millimetres = image.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
-    image = ImageOps.exif_transpose(image)
+    (height, width), intrinsics = photo.size, photo.intrinsics
+    if isinstance(millimetres, int) and 10 <= millimetres <= 2000:
+        intrinsics = pinhole(millimetres / _FULL_FRAME_DIAGONAL * np.hypot(width, height), width, height)
+    return Photo(photo.size, intrinsics, photo.decode, path and path.absolute())
+
+
+def _upright(image: Image.Image, name: str) -> Picture:
+    image.load()  # TIFF turns itself upright as it loads
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        image = ImageOps.exif_transpose(image)
     if image.mode in ("I", "F"):
         raise ImageError(f"{name}: 32-bit pixels have no fixed range; save it with 8 or 16 bits")
     if image.mode.startswith("I;16"):  # Pillow would clip these
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    intrinsics = default_intrinsics(*image.size)
-    if isinstance(millimetres, int) and 10 <= millimetres <= 2000:
-        intrinsics = pinhole(millimetres / _FULL_FRAME_DIAGONAL * np.hypot(*image.size), *image.size)
-    pixels = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
-    return Photo(pixels, intrinsics, Path(path).absolute() if path else None)
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))

@@ -3,27 +3,40 @@
 import torch
 from torch import nn
 
-from dgsynergy.network.dcfl import Tokens
+from dgsynergy.network.features import Tokens
 from dgsynergy.network.layers import Attention, cell_centres, to_grid, to_tokens
+
+
+def _positions(width: int, branches: int, grid: tuple[int, int]) -> nn.Parameter:
+    """The embeddings start as smooth waves, so that neighbouring cells begin alike."""
+    waves = (cell_centres(*grid, torch.device("cpu")) @ (4 * torch.randn(2, width)) + 6 * torch.rand(width)).sin()
+    return nn.Parameter(0.5 * waves.repeat(branches, 1, 1))
+
+
+def _unit(inputs: int, width: int, kernel: int) -> nn.Module:
+    conv = nn.Conv2d(inputs * width, width, kernel, padding=kernel // 2, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(width), nn.ReLU())
+
+
+class Concatenation(nn.Module):
+    """What is left without CAMF: one merging unit."""
+
+    def __init__(self, width: int, branches: int, grid: tuple[int, int]) -> None:
+        super().__init__()
+        self.rows, self.positions, self.unit = grid[0], _positions(width, branches, grid), _unit(branches, width, 3)
+
+    def forward(self, *branches: Tokens) -> Tokens:
+        joined = torch.cat([tokens + place for tokens, place in zip(branches, self.positions, strict=True)], -1)
+        return to_tokens(self.unit(to_grid(joined, self.rows)))
 
 
 class CAMF(nn.Module):
     def __init__(self, width: int, levels: int, grid: tuple[int, int]) -> None:
         super().__init__()
-        self.rows = grid[0]
-        # The embeddings start as smooth waves, so that neighbouring cells begin alike.
-        waves = (cell_centres(*grid, torch.device("cpu")) @ (4 * torch.randn(2, width)) + 6 * torch.rand(width)).sin()
-        self.positions = nn.Parameter(0.5 * waves.repeat(2, 1, 1))
+        self.rows, self.positions = grid[0], _positions(width, 2, grid)
         self.to_discriminative = nn.ModuleList(Attention(width) for _ in range(levels))
         self.to_generative = nn.ModuleList(Attention(width) for _ in range(levels))
-        self.units = nn.ModuleList(
-            nn.Sequential(
-                nn.Conv2d((3 if level else 2) * width, width, 1 if level else 3, padding="same", bias=False),
-                nn.BatchNorm2d(width),
-                nn.ReLU(),
-            )
-            for level in range(levels)
-        )
+        self.units = nn.ModuleList(_unit(3, width, 1) if level else _unit(2, width, 3) for level in range(levels))
 
     def forward(self, seen: Tokens, imagined: Tokens) -> Tokens:
         seen, imagined = seen + self.positions[0], imagined + self.positions[1]

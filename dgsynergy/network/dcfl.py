@@ -5,10 +5,8 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from dgsynergy.network.discriminative import Features
+from dgsynergy.network.features import Features, Tokens
 from dgsynergy.network.layers import Attention, to_tokens
-
-Tokens = Float[Tensor, "views cells width"]
 
 
 def fcc(x: Tokens, y: Tokens) -> Float[Tensor, ""]:
@@ -22,12 +20,26 @@ def alignment_loss(discriminative: Tokens, generative: Tokens, fused: Tokens) ->
     return 2 - fcc(discriminative, fused.detach()) - fcc(generative, fused.detach())
 
 
+def _projection(channels: int, width: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(channels, width), nn.LayerNorm(width))
+
+
+class Projections(nn.ModuleList):
+    """What is left without DCFL: each branch at the common width."""
+
+    def __init__(self, channels: list[int], width: int) -> None:
+        super().__init__(_projection(count, width) for count in channels)
+
+    def forward(self, *branches: Features) -> tuple[Tokens, ...]:
+        return tuple(project(to_tokens(features.values)) for project, features in zip(self, branches, strict=True))
+
+
 class Dictionary(nn.Module):
     """Learnable atoms. Each gathers the features that resemble it, where its branch's attention map points."""
 
     def __init__(self, channels: int, maps: int, width: int, atoms: int) -> None:
         super().__init__()
-        self.project = nn.Sequential(nn.Linear(channels, width), nn.LayerNorm(width))
+        self.project = _projection(channels, width)
         self.atoms = nn.Parameter(0.5 * torch.randn(atoms, width))
         self.guide = nn.Linear(maps, atoms, bias=False)
 

@@ -1,29 +1,16 @@
 """The discriminative branch: a frozen DINOv2 with low-rank adapters."""
 
-from typing import NamedTuple
-
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 from transformers import AutoModel
 
 from dgsynergy.hub import pretrained, release_file
-from dgsynergy.network.config import NetworkConfig
+from dgsynergy.network.config import PATCH, NetworkConfig
+from dgsynergy.network.features import Features, normalise
 from dgsynergy.network.layers import box_margins, cell_centres, to_grid
-
-
-class Features(NamedTuple):
-    """What a branch sees, and where it looked."""
-
-    values: Float[Tensor, "views channels rows columns"]
-    attention: Float[Tensor, "views maps rows columns"]
-
-
-def normalise(pictures: Float[Tensor, "b 3 h w"]) -> Float[Tensor, "b 3 h w"]:
-    """From [0, 1] to ImageNet's statistics, which the Hub models expect."""
-    mean, spread = pictures.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
-    return (pictures - mean) / spread
 
 
 class Adapted(nn.Module):
@@ -45,7 +32,7 @@ class DiscriminativeBranch(nn.Module):
         self.embeddings = dino.embeddings
         self.blocks = dino.encoder.layer[: max(config.taps)]
         self.taps, self.patch_share = config.taps, config.patch_share
-        self.patch: int = dino.config.patch_size
+        self.checkpointing = False  # recompute each block in the backward pass, to save memory
         self.channels: int = len(config.taps) * dino.config.hidden_size
         self.maps: int = dino.config.num_attention_heads
         adapted = self.blocks[config.frozen_blocks :]
@@ -67,9 +54,11 @@ class DiscriminativeBranch(nn.Module):
 
     def forward(self, pictures: Float[Tensor, "views 3 h w"], boxes: Float[Tensor, "views 4"]) -> Features:
         """F_d, and M_e: where each head of the last block's class token attends. Both are zero far from the box."""
-        rows, columns = (side // self.patch for side in pictures.shape[2:])
+        rows, columns = (side // PATCH for side in pictures.shape[2:])
         outside = (-8 * box_margins(cell_centres(rows, columns, boxes.device), boxes)).logsumexp(-1)
-        kept = outside.argsort(stable=True)[:, : round(self.patch_share * rows * columns), None]
+        # Symmetric patches tie, and runtimes break ties differently, so the index decides.
+        rank = (64 * outside).round() * rows * columns + torch.arange(rows * columns, device=boxes.device)
+        kept = rank.topk(round(self.patch_share * rows * columns), largest=False).indices[..., None]
 
         def spread_out(values: Tensor) -> Tensor:
             blank = values.new_zeros(len(values), rows * columns, values.shape[-1])
@@ -79,7 +68,7 @@ class DiscriminativeBranch(nn.Module):
         tokens = torch.cat([tokens[:, :1], tokens[:, 1:].take_along_dim(kept, 1)], 1)
         with self.blocks[-1].attention.register_forward_hook(lambda _, __, output: maps.append(output[1])):
             for depth, block in enumerate(self.blocks, 1):
-                tokens = block(tokens)
+                tokens = checkpoint(block, tokens, use_reentrant=False) if self.checkpointing else block(tokens)
                 if depth in self.taps:
                     tapped.append(F.layer_norm(tokens[:, 1:], tokens.shape[-1:]))
         attention = maps[0][:, :, 0, 1:].detach()

@@ -11,43 +11,61 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from dgsynergy.body.joints import KEYPOINTS
+from dgsynergy.errors import SetupError
+from dgsynergy.hub import pretrained
 from dgsynergy.network.conditioning import JointPrompt, pose_heatmaps
 from dgsynergy.network.config import NetworkConfig
-from dgsynergy.network.discriminative import Features
+from dgsynergy.network.features import Features
 from dgsynergy.network.layers import to_grid
 from dgsynergy.network.prompts import Prompts
 
 TIMESTEP = 1
 
 
+def _own_models(config: NetworkConfig) -> tuple[AutoencoderKL, UNet2DConditionModel]:
+    stages, levels = len(config.autoencoder_widths), len(config.denoiser_widths)
+    autoencoder = AutoencoderKL(
+        down_block_types=("DownEncoderBlock2D",) * stages,
+        up_block_types=("UpDecoderBlock2D",) * stages,
+        block_out_channels=config.autoencoder_widths,
+        latent_channels=config.latent_channels,
+        norm_num_groups=4,
+        mid_block_add_attention=False,
+        scaling_factor=1.0,
+    )
+    denoiser = UNet2DConditionModel(
+        in_channels=config.latent_channels,
+        out_channels=config.latent_channels,
+        down_block_types=("DownBlock2D", *("CrossAttnDownBlock2D",) * (levels - 1)),
+        up_block_types=("CrossAttnUpBlock2D",) * levels,
+        only_cross_attention=(True, *(False,) * (levels - 1)),
+        block_out_channels=config.denoiser_widths,
+        layers_per_block=1,
+        cross_attention_dim=config.prompt_width,
+        attention_head_dim=2,  # diffusers reads this as the number of heads
+        norm_num_groups=8,
+        use_linear_projection=True,
+    )
+    return autoencoder, denoiser
+
+
+def _pipeline_models(config: NetworkConfig) -> tuple[AutoencoderKL, UNet2DConditionModel]:
+    autoencoder, denoiser = (
+        pretrained(kind, config.diffusion, subfolder=folder, use_safetensors=True)
+        for kind, folder in ((AutoencoderKL, "vae"), (UNet2DConditionModel, "unet"))
+    )
+    if (width := denoiser.config.cross_attention_dim) != config.prompt_width:
+        raise SetupError(f"{config.diffusion} takes prompts {width} wide: set network.prompt_width={width}")
+    return autoencoder, denoiser
+
+
 class GenerativeBranch(nn.Module):
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
-        stages, levels = len(config.autoencoder_widths), len(config.denoiser_widths)
+        self.autoencoder, self.denoiser = _pipeline_models(config) if config.diffusion else _own_models(config)
+        stages = len(self.autoencoder.config.block_out_channels)
         self.picture_size = [side * 2 ** (stages - 1) for side in config.latent_grid]
-        self.channels, self.maps = sum(config.denoiser_widths), len(KEYPOINTS)
-        self.autoencoder = AutoencoderKL(
-            down_block_types=("DownEncoderBlock2D",) * stages,
-            up_block_types=("UpDecoderBlock2D",) * stages,
-            block_out_channels=config.autoencoder_widths,
-            latent_channels=config.latent_channels,
-            norm_num_groups=4,
-            mid_block_add_attention=False,
-            scaling_factor=1.0,
-        )
-        self.denoiser = UNet2DConditionModel(
-            in_channels=config.latent_channels,
-            out_channels=config.latent_channels,
-            down_block_types=("DownBlock2D", *("CrossAttnDownBlock2D",) * (levels - 1)),
-            up_block_types=("CrossAttnUpBlock2D",) * levels,
-            only_cross_attention=(True, *(False,) * (levels - 1)),
-            block_out_channels=config.denoiser_widths,
-            layers_per_block=1,
-            cross_attention_dim=config.prompt_width,
-            attention_head_dim=2,  # diffusers reads this as the number of heads
-            norm_num_groups=8,
-            use_linear_projection=True,
-        )
+        self.channels, self.maps = sum(self.denoiser.config.block_out_channels), len(KEYPOINTS)
         self.prompt = JointPrompt(config)
         self.controlnet = self.new_controlnet()
 

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from dgsynergy.body.joints import KEYPOINTS
 from dgsynergy.network.config import NetworkConfig
-from dgsynergy.network.dcfl import Tokens
+from dgsynergy.network.features import Tokens
 from dgsynergy.network.layers import (
     FREQUENCIES,
     Attention,

@@ -1,4 +1,4 @@
-"""The 2D head: COCO keypoints of the person in a box, from the shared DINOv2 features."""
+"""The 2D head: COCO keypoints and the mask of the person in a box, from the shared DINOv2 features."""
 
 from typing import NamedTuple
 
@@ -23,32 +23,45 @@ from dgsynergy.network.layers import (
 
 PEAK_RADIUS = 0.11  # in view coordinates: the heat this near the peak counts as agreeing with it
 DETAIL = 64
+# What a cell shows: nobody, the view's own person, or someone who stands nearer or farther.
+BACKGROUND, OWN, NEARER, FARTHER, SURFACES = range(5)
+
+
+def _mean(heat: Float[Tensor, "... 17 cells"], cells: Float[Tensor, "... cells 2"]) -> Float[Tensor, "... 17 2"]:
+    with torch.autocast(heat.device.type, enabled=False):
+        return heat @ cells
 
 
 class Heatmaps(NamedTuple):
     logits: Float[Tensor, "views 17 cells"]
-    cells: Float[Tensor, "cells 2"]
+    cells: Float[Tensor, "views cells 2"]
     located: Float[Tensor, "views 17"]  # logit: the keypoint is in the picture and can be placed
     visible: Float[Tensor, "views 17"]  # logit
     depth: Float[Tensor, "views 17"]  # metres, up to a shift; it teaches the backbone depth
+    surfaces: Float[Tensor, "views surfaces rows columns"]  # logits
+    surface_depth: Float[Tensor, "views rows columns"]  # metres behind the own person's pelvis
 
     def keypoints(self) -> Float[Tensor, "views 17 3"]:
         """Expected positions with the peaks' confidences. A torn heatmap hedges, and so misleads the regressor less."""
-        expected = (self.logits.softmax(-1)[..., None] * self.cells).sum(-2)
+        expected = _mean(self.logits.softmax(-1), self.cells)
         return torch.cat([expected, self.peaks()[..., 2:]], -1)
 
     def peaks(self) -> Float[Tensor, "views 17 3"]:
         """Positions in view coordinates, and confidences. Only the highest peak counts, so two peaks never blend."""
         heat = self.logits.softmax(-1)
-        points = self.cells[heat.argmax(-1)]
+        points = self.cells.take_along_dim(heat.argmax(-1)[..., None], -2)
         for _ in range(2):
             near = heat * torch.sigmoid(8 * (1 - squared_distances(points, self.cells) / PEAK_RADIUS**2))
             mass = near.sum(-1, keepdim=True)
-            points = (near[..., None] * self.cells).sum(-2) / mass
+            points = _mean(near, self.cells) / mass
         return torch.cat([points, mass * self.located.sigmoid()[..., None]], -1)
 
     def of_view(self, k: int) -> "Heatmaps":
-        return Heatmaps(self.logits[k], self.cells, self.located[k], self.visible[k], self.depth[k])
+        return Heatmaps(*(part[k] for part in self))
+
+    def kinds(self) -> Float[Tensor, "views surfaces rows columns"]:
+        """The chance of each kind of surface. `OWN` is the person's mask."""
+        return self.surfaces.softmax(-3)
 
     def near(self, points: Float[Tensor, "views 17 2"]) -> "Heatmaps":
         """The heatmaps given that each keypoint lies close to a point."""
@@ -82,6 +95,8 @@ class KeypointHead(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.upsample = nn.Sequential(nn.Conv2d(width, 4 * DETAIL, 1), nn.PixelShuffle(2), nn.GELU())
         self.heat = nn.Sequential(nn.Conv2d(DETAIL, 4 * count, 3, padding=1), nn.PixelShuffle(2))
+        self.surfaces = nn.Conv2d(DETAIL, 4 * (SURFACES + 1), 3, padding=1, bias=False)
+        nn.init.zeros_(self.surfaces.weight)
         self.identity = nn.Parameter(0.5 * torch.randn(count, width))
         self.describe = mlp(2 * width + 1, width, 3)
 
@@ -93,10 +108,14 @@ class KeypointHead(nn.Module):
         for block in self.blocks:
             tokens = block(tokens, rows)
         tokens = self.norm(tokens)
-        logits = self.heat(self.upsample(to_grid(tokens, rows))).flatten(2).float()
+        detail = self.upsample(to_grid(tokens, rows))
+        logits = self.heat(detail).flatten(2).float()
+        dense = nn.functional.pixel_shuffle(self.surfaces(detail), 2).float()
 
         heat = logits.detach().softmax(-1).unflatten(-1, (rows, 4, columns, 4)).sum((3, 5)).flatten(2)
         whole = tokens.mean(1, keepdim=True) + self.identity
         entropy = torch.special.entr(heat).sum(-1, keepdim=True)
         described = self.describe(torch.cat([heat @ tokens, whole, entropy], -1)).float()
-        return Heatmaps(logits, cell_centres(4 * rows, 4 * columns, boxes.device), *described.unbind(-1))
+        cells = cell_centres(4 * rows, 4 * columns, boxes.device).expand(len(boxes), -1, -1)
+        located, visible, depth = described.unbind(-1)
+        return Heatmaps(logits, cells, located, visible, depth, dense[:, :SURFACES], 0.2 * dense[:, SURFACES])

@@ -30,8 +30,10 @@ def box_margins(points: Float[Tensor, "cells 2"], boxes: Float[Tensor, "... 4"])
     return torch.cat([points - boxes[..., None, :2], boxes[..., None, 2:] - points], -1)
 
 
-def squared_distances(points: Float[Tensor, "... 2"], cells: Float[Tensor, "cells 2"]) -> Float[Tensor, "... cells"]:
-    return (points[..., :1] - cells[:, 0]).square() + (points[..., 1:] - cells[:, 1]).square()
+def squared_distances(
+    points: Float[Tensor, "... 2"], cells: Float[Tensor, "*views cells 2"]
+) -> Float[Tensor, "... cells"]:
+    return (points[..., :1] - cells[..., None, :, 0]).square() + (points[..., 1:] - cells[..., None, :, 1]).square()
 
 
 def to_tokens(grid: Float[Tensor, "b c h w"]) -> Float[Tensor, "b h*w c"]:

@@ -31,6 +31,9 @@ class Estimate(NamedTuple):
     pelvis: Float[Tensor, "... 3"]
     spread: Float[Tensor, "... 55"]  # each joint's expected error relative to the trunk, in metres
 
+    def take(self, index: slice | tuple[slice, int]) -> "Estimate":
+        return Estimate(*(part[index] for part in self))
+
     def keypoints(self, body: Body) -> Float[Tensor, "... 17 3"]:
         skeleton = body.skeleton(self.rotations, self.shape)
         return body.keypoints(self.rotations, self.shape, skeleton) + self.pelvis[..., None, :]

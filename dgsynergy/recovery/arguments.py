@@ -4,21 +4,22 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from dgsynergy.recovery.views import bounds
+from dgsynergy.body.landmarks import WHOLE_BODY
+from dgsynergy.people.boxes import box_around
 
 MAX_PEOPLE = 1000
 _FARTHEST = 1e6  # pixels
 
 
-def _numbers(name: str, values: ArrayLike, shape: tuple[int, ...], *, per_person: bool = True) -> np.ndarray:
-    wanted = str(("K", *shape) if per_person else shape).replace("'", "")
+def _numbers(name: str, values: ArrayLike, *shapes: tuple[int, ...], per_person: bool = True) -> np.ndarray:
+    wanted = " or ".join(str(("K", *shape) if per_person else shape) for shape in shapes).replace("'", "")
     try:
         array = np.asarray(values).astype(float, casting="same_kind")
     except (TypeError, ValueError, RuntimeError) as error:
         raise ValueError(f"{name} must be an array of numbers of shape {wanted}") from error
     if per_person and array.shape == (0,):
-        array = array.reshape(0, *shape)
-    if array.shape[per_person:] != shape:
+        array = array.reshape(0, *shapes[0])
+    if array.shape[per_person:] not in shapes:
         raise ValueError(f"{name} must have shape {wanted}, not {array.shape}")
     if not (np.abs(array) < _FARTHEST).all():
         raise ValueError(f"{name} holds a NaN, an infinity or a value beyond {_FARTHEST:.0f}")
@@ -34,9 +35,9 @@ def checked_intrinsics(values: ArrayLike) -> Float[np.ndarray, "3 3"]:
     return matrix
 
 
-def checked_keypoints(values: ArrayLike) -> Float[np.ndarray, "people 17 3"]:
+def checked_keypoints(values: ArrayLike) -> Float[np.ndarray, "people points 3"]:
     """COCO's flags 1 and 2 both count as full confidence."""
-    keypoints = _numbers("keypoints", values, (17, 3))
+    keypoints = _numbers("keypoints", values, (17, 3), (WHOLE_BODY, 3))
     keypoints[..., 2] = keypoints[..., 2].clip(0, 1)
     return keypoints
 
@@ -47,23 +48,18 @@ def checked_boxes(values: ArrayLike, size: tuple[int, ...]) -> Float[np.ndarray,
         raise ValueError(f"boxes[{wrong[0]}] is empty: boxes are (left, top, right, bottom), not xywh")
     if len(boxes) and boxes.max() <= 1 < min(size):
         raise ValueError("boxes must be in pixels, not fractions of the picture")
-    _check_inside("boxes", boxes, size)
+    if len(outside := np.flatnonzero(((boxes[:, :2] >= size[::-1]) | (boxes[:, 2:] <= 0)).any(1))):
+        raise ValueError(f"boxes[{outside[0]}] lies outside the {size[1]}x{size[0]} picture")
     return boxes
 
 
-def boxes_around(keypoints: Float[np.ndarray, "people 17 3"], size: tuple[int, ...]) -> Float[np.ndarray, "people 4"]:
-    """Room for the head, hands and feet beyond each person's confident keypoints."""
-    boxes = np.zeros((len(keypoints), 4))
-    for k, points in enumerate(keypoints):
-        sure = points[points[:, 2] > 0.3 * points[:, 2].max(), :2]
-        extent = np.ptp(sure, axis=0).max() if len(sure) else 0
-        if extent < 2:
-            raise ValueError(f"keypoints[{k}] needs two confident points, in pixels and apart, or else a box")
-        boxes[k] = bounds(sure) + extent * np.array([-0.08, -0.12, 0.08, 0.08])
-    _check_inside("keypoints", boxes, size)
-    return boxes.clip(0, size[::-1] * 2)
-
-
-def _check_inside(name: str, boxes: Float[np.ndarray, "people 4"], size: tuple[int, ...]) -> None:
-    if len(outside := np.flatnonzero(((boxes[:, :2] >= size[::-1]) | (boxes[:, 2:] <= 0)).any(1))):
-        raise ValueError(f"{name}[{outside[0]}] lies outside the {size[1]}x{size[0]} picture")
+def boxes_around(
+    keypoints: Float[np.ndarray, "people points 3"], size: tuple[int, int]
+) -> Float[np.ndarray, "people 4"]:
+    boxes = [box_around(points, size) for points in keypoints]
+    for k, box in enumerate(boxes):
+        if box is None:
+            raise ValueError(
+                f"keypoints[{k}] needs two confident points, apart and in the picture's pixels, or else a box"
+            )
+    return np.array(boxes).reshape(-1, 4)

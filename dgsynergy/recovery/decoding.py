@@ -8,8 +8,9 @@ from jaxtyping import Float
 from torch import Tensor
 
 from dgsynergy.network.keypoints import Heatmaps
+from dgsynergy.people.boxes import box_overlaps
 from dgsynergy.people.selection import likeness
-from dgsynergy.recovery.views import View, box_overlaps
+from dgsynergy.recovery.views import View
 
 COLLAPSED = 0.7  # likeness above which two boxes have found one person
 SAME_BOX = 0.9  # boxes that overlap this much mean the same person

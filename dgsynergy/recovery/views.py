@@ -5,12 +5,15 @@ The network therefore sees every person on its optical axis, wherever they stand
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
 from jaxtyping import Float, UInt8
 
 from dgsynergy.camera import apply_homography, pinhole, project
+from dgsynergy.io.images import Photo
+from dgsynergy.people.boxes import bounds, box_overlaps
 
 MARGIN = 1.2
 PADDING_COLOUR = (124, 116, 104)  # ImageNet's mean, which the backbone reads as zero
@@ -19,10 +22,6 @@ PADDING_COLOUR = (124, 116, 104)  # ImageNet's mean, which the backbone reads as
 _angles = np.linspace(0, 2 * np.pi, 16, endpoint=False)
 _OUTLINE = np.stack([np.cos(_angles), np.sin(_angles)], -1)
 _OUTLINE /= np.linalg.norm(_OUTLINE, ord=3, axis=-1, keepdims=True)
-
-
-def bounds(points: Float[np.ndarray, "... n 2"]) -> Float[np.ndarray, "... 4"]:
-    return np.concatenate([points.min(-2), points.max(-2)], -1)
 
 
 def _outline(boxes: Float[np.ndarray, "... 4"]) -> Float[np.ndarray, "... 16 2"]:
@@ -57,7 +56,11 @@ class View:
         reach = np.abs(project(rays, rotation)).max(0)
         return cls(rotation, 1 / (margin * max(reach[1], reach[0] * size[0] / size[1])), intrinsics, size)
 
-    @property
+    @classmethod
+    def whole(cls, photo_size: tuple[int, int], intrinsics: Float[np.ndarray, "3 3"], size: tuple[int, int]) -> "View":
+        return cls.facing(np.array([0, 0, *photo_size[::-1]]), intrinsics, size, margin=1)
+
+    @cached_property
     def homography(self) -> Float[np.ndarray, "3 3"]:
         """From the photo's pixels to view coordinates."""
         return np.diag([self.focal, self.focal, 1]) @ self.R_view_camera @ np.linalg.inv(self.intrinsics)
@@ -74,10 +77,19 @@ class View:
     def contains(self, points: Float[np.ndarray, "... 2"]) -> np.ndarray:
         return (np.abs(points) < [self.size[1] / self.size[0], 1]).all(-1)
 
-    def picture(self, photo: UInt8[np.ndarray, "H W 3"]) -> UInt8[np.ndarray, "h w 3"]:
+    def sample(self, grid: np.ndarray, points: Float[np.ndarray, "... 2"]) -> np.ndarray:
+        """The nearest cells of a grid that covers the view."""
+        rows, columns = grid.shape[:2]
+        x, y = np.moveaxis(((points * rows + [columns, rows]) / 2).clip(0, [columns - 1, rows - 1]).astype(int), -1, 0)
+        return grid[y, x]
+
+    def picture(self, source: Photo) -> UInt8[np.ndarray, "h w 3"]:
         height, width = self.size
         to_photo = np.linalg.inv(pinhole(height / 2, width, height) @ self.homography)
         corners = apply_homography(np.array([[0.0, 0], [width, 0], [0, height], [width, height]]), to_photo)
+        photo = source.reduced(float(np.linalg.norm(corners[2] - corners[0])) / height)
+        factor = round(max(source.size) / max(photo.shape[:2]))
+        to_photo, corners = np.diag([1, 1, factor]) @ to_photo / factor, corners / factor
         extent = np.array(photo.shape[1::-1])
         low = np.floor(corners.min(0) - 1).clip(0, extent - 1).astype(int)
         high = np.ceil(corners.max(0) + 1).clip(low + 1, extent).astype(int)
@@ -93,14 +105,6 @@ class View:
         matrix = to_region @ to_photo @ np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cv2.warpPerspective(region, matrix, (width, height), flags=flags, borderValue=PADDING_COLOUR)
-
-
-def box_overlaps(boxes: Float[np.ndarray, "n 4"], others: Float[np.ndarray, "m 4"]) -> Float[np.ndarray, "n m"]:
-    """Intersection over union of every pair."""
-    sides = np.minimum(boxes[:, None, 2:], others[:, 2:]) - np.maximum(boxes[:, None, :2], others[:, :2])
-    common = sides.clip(0).prod(-1)
-    areas, other_areas = ((b[:, 2:] - b[:, :2]).prod(-1) for b in (boxes, others))
-    return common / np.maximum(areas[:, None] + other_areas - common, 1e-9)
 
 
 def people_in_view(boxes: Float[np.ndarray, "people 4"], subject: int, most: int) -> list[int]:

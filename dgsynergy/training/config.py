@@ -8,6 +8,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
+from dgsynergy import SHIPPED_WEIGHTS
 from dgsynergy.errors import SetupError
 from dgsynergy.network.config import NetworkConfig
 
@@ -16,9 +17,12 @@ FORMAT_VERSION = 1
 
 @dataclass
 class SourceConfig:
-    format: str  # coco or synthetic
-    images: str  # a folder under `data.root`, or for synthetic scenes under `data.cache`
+    format: str  # coco, ochuman, 3dpw, bedlam, agora or synthetic
+    images: str = (
+        "."  # a folder under `data.root`, or for synthetic scenes under `data.cache`; a|b takes the first found
+    )
     labels: str = ""
+    split: str = ""  # of 3DPW, or of OCHuman's native file
     weight: float = 1.0
     zoom: float = 1.0
 
@@ -28,6 +32,7 @@ class DataConfig:
     root: str = "data"
     cache: str = "${data.root}/cache"  # what `dgsynergy prepare` wrote
     sources: dict[str, SourceConfig] = field(default_factory=dict)
+    body: str = ""  # the SMPL-X file of BEDLAM's and AGORA's betas; without it they are not used
     poses: list[str] = field(default_factory=list)  # pose banks, for keypoint-only samples
     backgrounds: str = ""  # a folder of photos of nobody, which also supply occluders
     held_out_backgrounds: int = 0  # this many of them, first by name, are kept for scoring
@@ -43,11 +48,13 @@ class TrainConfig:
     format_version: int = FORMAT_VERSION
     runs: str = "runs"
     output: str = "${runs}/${stage}"
-    start_from: list[str] = field(default_factory=list)  # weights files; later ones win
+    start_from: list[str] = field(default_factory=list)  # weights files, or `shipped`; later ones win
+    fresh: list[str] = field(default_factory=list)  # parts that start from random weights all the same
     network: NetworkConfig = field(default_factory=NetworkConfig)
     data: DataConfig = field(default_factory=DataConfig)
     steps: int = 1000
     batch: int = 32
+    optimizer: str = "muon"  # or adamw
     learning_rate: float = 1e-3
     rate_factors: dict[str, float] = field(default_factory=dict)  # by part; 0 freezes it
     warmup: int = 30
@@ -55,11 +62,23 @@ class TrainConfig:
     weight_decay: float = 0.02
     lifting_batch: int = 128  # keypoint-only samples that join each step of the `full` stage
     align_weight: float = 0.05  # the paper's lambda
+    prior_weight: float = 0.0  # holds people without pose labels near what the starting regressor makes of their labels
     checkpoint_every: int = 100
     seed: int = 0
     accelerator: str = "auto"
-    devices: int = 1  # processes that share each batch, one per GPU or CPU core
+    devices: int = 1  # processes on each node, one per GPU or CPU core; all of them share each batch
+    nodes: int = 1
+    precision: str = ""  # Lightning's: bf16-mixed, 16-mixed or 32-true. By default bfloat16 where the hardware has it
+    gradient_checkpointing: bool = False  # less memory, for a third more time
     compile: bool = False  # faster, but needs a C++ compiler
+
+    @property
+    def processes(self) -> int:
+        return self.devices * self.nodes
+
+    @property
+    def starting_weights(self) -> list[Path]:
+        return [Path(SHIPPED_WEIGHTS if name == "shipped" else name) for name in self.start_from]
 
 
 def read_config(path: Path, overrides: list[str]) -> TrainConfig:
@@ -71,12 +90,20 @@ def read_config(path: Path, overrides: list[str]) -> TrainConfig:
         config = cast(TrainConfig, OmegaConf.to_object(merged))
     except (OSError, OmegaConfBaseException, YAMLError) as error:
         raise SetupError(f"{path}: {' '.join(str(error).split())}") from error
+    except RecursionError as error:
+        raise SetupError(f"{path}: its `extends` leads back to itself") from error
     if config.format_version > FORMAT_VERSION:
         raise SetupError(f"{path} was written for a newer dgsynergy: upgrade the package")
-    if min(config.steps, config.devices, config.warmup, config.checkpoint_every) < 1 or config.batch < config.devices:
+    if (
+        min(config.steps, config.devices, config.nodes, config.warmup, config.checkpoint_every) < 1
+        or config.batch < config.processes
+    ):
         raise SetupError(
-            f"{path}: steps, devices, warmup and checkpoint_every must be positive, and batch at least devices"
+            f"{path}: steps, devices, nodes, warmup and checkpoint_every must be positive, "
+            "and batch at least devices x nodes"
         )
+    if config.optimizer not in ("muon", "adamw") or config.precision not in ("", "bf16-mixed", "16-mixed", "32-true"):
+        raise SetupError(f"{path}: optimizer is muon or adamw, and precision is bf16-mixed, 16-mixed or 32-true")
     return config
 
 

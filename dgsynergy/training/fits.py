@@ -10,7 +10,7 @@ from dgsynergy.data.labels import LabelledPhoto
 from dgsynergy.data.poses import Y_UP_TO_CAMERA, PoseBank
 from dgsynergy.network.head import Evidence
 from dgsynergy.network.prompts import Prompts
-from dgsynergy.network.regressor import Estimate, Regressor
+from dgsynergy.network.regressor import Regressor
 from dgsynergy.recovery.refine import Refinement
 from dgsynergy.recovery.views import View
 
@@ -37,7 +37,7 @@ def fitted_poses(photos: list[LabelledPhoto], regressor: Regressor, body: Body, 
     for boxes, keypoints, focal in zip(*columns, strict=True):
         prompts = Prompts(boxes[:, None], keypoints[:, None], torch.ones(len(boxes), 1, dtype=torch.bool), focal)
         guess = regressor(prompts, Evidence.of_depth(torch.zeros(len(boxes), 1, 17)))
-        fit = Refinement()(body, Estimate(*(part[:, 0] for part in guess)), keypoints, focal)
+        fit = Refinement(body)(guess.take((slice(None), 0)), keypoints, focal)
         rotations, points = fit.rotations, fit.keypoints(body)
         misses = (points[..., :2] - keypoints[..., :2] / focal[:, None, None] * points[..., 2:]).norm(dim=-1)
         good = (misses * keypoints[..., 2]).amax(1) < LARGEST_MISS

@@ -1,14 +1,19 @@
 """The stage that trains the whole network, around its frozen autoencoder and denoiser."""
 
+from copy import deepcopy
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from dgsynergy.data.samples import Sample
 from dgsynergy.network.dcfl import alignment_loss
+from dgsynergy.network.head import Evidence
 from dgsynergy.network.keypoints import Heatmaps
 from dgsynergy.network.model import Output
-from dgsynergy.training.body_losses import NEIGHBOUR_WEIGHT, body_losses
+from dgsynergy.network.prompts import Prompts
+from dgsynergy.training.body_losses import body_losses, prior_loss
+from dgsynergy.training.config import TrainConfig
 from dgsynergy.training.keypoint_stage import keypoint_losses
 from dgsynergy.training.lifting_stage import LiftingStage
 from dgsynergy.training.masked import depth_loss
@@ -26,28 +31,40 @@ class FullStage(LiftingStage):
     needs = ("generative.autoencoder", "generative.denoiser")
     reads_pictures = True
 
-    def _answer(self, batch: Sample) -> tuple[Heatmaps, Output]:
-        pictures = batch["picture"] / 255
+    def __init__(self, config: TrainConfig) -> None:
+        super().__init__(config)
+        self.teacher = deepcopy(self.network.regressor).requires_grad_(False) if config.prior_weight else None
+
+    def _answer(self, batch: Sample) -> tuple[Heatmaps | None, Output]:
+        pictures, heatmaps = batch["picture"] / 255, None
         features = self.network.discriminative(pictures, batch["boxes"][:, 0])
-        heatmaps = self.network.keypoints(features.values, batch["boxes"][:, 0])
         prompts = label_prompts(batch, self.seed_for(batch))
-        labelled = int(LABEL_PROMPT_SHARE * len(pictures))
-        prompts.keypoints[labelled:, 0] = heatmaps.keypoints()[labelled:].detach()
+        if self.config.network.keypoint_blocks:
+            heatmaps = self.network.keypoints(features.values, batch["boxes"][:, 0])
+            labelled = int(LABEL_PROMPT_SHARE * len(pictures))
+            prompts.keypoints[labelled:, 0] = heatmaps.keypoints()[labelled:].detach()
         return heatmaps, self.network(pictures, features, prompts)
 
     def losses(self, batch: Sample) -> dict[str, Tensor]:
-        heatmaps, output = self._answer(batch)
-        located = batch["located"] * batch["present"][..., None]
-        located[:, 1:] *= NEIGHBOUR_WEIGHT
-        # Keypoint-only samples keep the regressor's prior broad, where pictures alone would narrow it.
-        lifted = body_losses(self.body, *self.lift(self.config.lifting_batch, batch))
-        return {
-            **keypoint_losses(heatmaps, batch),
-            **{name: 0.3 * value for name, value in body_losses(self.body, output.estimate, batch).items()},
-            "query_depth": 5 * depth_loss(output.evidence.depth, batch["keypoints3d"][..., 2], located),
-            "align": self.config.align_weight * alignment_loss(*output.aligned),
-            "lifting": 0.6 * torch.stack(list(lifted.values())).sum(),
-        }
+        config, (heatmaps, output) = self.config, self._answer(batch)
+        located, depth = batch["located"] * batch["present"][..., None], batch["keypoints3d"][..., 2]
+        losses = {name: 0.3 * value for name, value in body_losses(self.body, output.estimate, batch).items()}
+        losses["query_depth"] = 5 * depth_loss(output.evidence.depth, depth, located)
+        if heatmaps is not None:
+            losses |= keypoint_losses(heatmaps, batch)
+        if config.network.fusion == "dcfl":
+            losses["align"] = config.align_weight * alignment_loss(*output.aligned)
+        if config.lifting_batch:  # keypoint-only samples keep the regressor's prior broad, where pictures narrow it
+            lifted = body_losses(self.body, *self.lift(config.lifting_batch, batch))
+            losses["lifting"] = 0.6 * torch.stack(list(lifted.values())).sum()
+        if self.teacher is not None:
+            keypoints = torch.cat([batch["keypoints"].nan_to_num(), batch["located"][..., None]], -1)
+            prompts = Prompts(batch["boxes"], keypoints, batch["present"] > 0, batch["focal"])
+            cue = (0.8 * (depth - depth.nanmean(-1, keepdim=True))).nan_to_num()
+            losses["prior"] = config.prior_weight * prior_loss(
+                output.estimate, self.teacher(prompts, Evidence.of_depth(cue)), batch
+            )
+        return losses
 
     def draw(self, batch: Sample) -> list[np.ndarray]:
         pictures = [to_picture(picture) for picture in batch["picture"]]

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 
 from dgsynergy.body.joints import OKS_SIGMAS
 from dgsynergy.data.samples import Sample
-from dgsynergy.network.keypoints import Heatmaps
+from dgsynergy.network.keypoints import BACKGROUND, Heatmaps
 from dgsynergy.network.layers import squared_distances
 from dgsynergy.training.masked import depth_loss, masked_mean
 from dgsynergy.training.sheets import skeletons
@@ -22,7 +22,13 @@ def keypoint_losses(heatmaps: Heatmaps, batch: Sample) -> dict[str, Tensor]:
     divergence = F.kl_div(heatmaps.logits.log_softmax(-1), target, reduction="none").sum(-1)
     placed = F.binary_cross_entropy_with_logits(heatmaps.located, located, reduction="none")
     seen = F.binary_cross_entropy_with_logits(heatmaps.visible, visible.nan_to_num(), reduction="none")
+    possible, depth = batch["surfaces"], batch["surface_depth"]
+    surprise = -heatmaps.surfaces.log_softmax(1).masked_fill(~possible, -1e4).logsumexp(1)
+    # People are few of the cells, and all that matters.
+    labelled = ~possible.all(1) * torch.where(possible[:, BACKGROUND], 1, 3)
     return {
+        "surfaces": 1.5 * masked_mean(surprise, labelled),
+        "surface_depth": 4 * masked_mean((heatmaps.surface_depth - depth.nan_to_num()).abs(), torch.isfinite(depth)),
         "heatmaps": masked_mean(divergence, located),
         "located": 0.4 * masked_mean(placed, batch["covered"]),
         "visible": 0.3 * masked_mean(seen, torch.isfinite(visible)),

@@ -28,11 +28,12 @@ class LiftingStage(Stage):
         super().__init__(config)
         self.body = Body(OPEN_BODY)
         self.on_cpu = (Body(OPEN_BODY),)  # in a tuple, so that Lightning leaves it where the samples are drawn
-        self.bank = PoseBank.load(*(Path(path) for path in config.data.poses))
+        if config.stage == "lifting" or config.lifting_batch:
+            self.bank = PoseBank.load(*(Path(path) for path in config.data.poses))
 
     def lift(self, count: int, batch: Sample) -> tuple[Estimate, Sample]:
         height, width = self.config.network.view
-        dice = Dice(count // self.config.devices, self.seed_for(batch))
+        dice = Dice(count // self.config.processes, self.seed_for(batch))
         with torch.autocast("cpu", enabled=False):
             samples = skeleton_samples(self.on_cpu[0], self.bank, width / height, dice)
         samples = {name: values.to(self.device) for name, values in samples.items()}

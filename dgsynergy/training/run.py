@@ -1,7 +1,9 @@
-"""One training run: its batches, its checkpoints and its pictures."""
+"""One training run: its batches, its checkpoints and its reports."""
 
+import time
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +13,17 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
 from torch.utils.data import DataLoader, IterableDataset, default_collate, get_worker_info
 
-from dgsynergy.data.samples import Sample
+from dgsynergy.data.samples import Sample, ViewSamples
 from dgsynergy.errors import SetupError
 from dgsynergy.precision import fast_dtype
+from dgsynergy.render.sheets import write_sheet
 from dgsynergy.training.config import TrainConfig
 from dgsynergy.training.full_stage import FullStage
 from dgsynergy.training.generative_stages import AutoencoderStage, ControlNetStage, DenoiserStage
 from dgsynergy.training.keypoint_stage import KeypointStage
 from dgsynergy.training.lifting_stage import LiftingStage
-from dgsynergy.training.sheets import write_sheet
 from dgsynergy.training.sources import view_samples
-from dgsynergy.training.stage import Stage
+from dgsynergy.training.stage import CHECKPOINT_VERSION, Stage
 
 STAGES: dict[str, type[Stage]] = {
     "autoencoder": AutoencoderStage,
@@ -33,18 +35,17 @@ STAGES: dict[str, type[Stage]] = {
 }
 
 
-class _Batches(IterableDataset):
+class Batches(IterableDataset):
     """Step n always gets the same samples, so a resumed run carries on where it stopped."""
 
-    def __init__(self, stage: Stage, rank: int, first_step: int) -> None:
-        self.config, self.rank, self.first_step = stage.config, rank, first_step
-        self.samples = view_samples(stage.config) if stage.reads_pictures else None
+    def __init__(self, config: TrainConfig, samples: ViewSamples | None, rank: int, first_step: int) -> None:
+        self.config, self.samples, self.rank, self.first_step = config, samples, rank, first_step
 
     def batch(self, step: int) -> Sample:
         batch: Sample = {"step": torch.tensor(step)}
         if self.samples is not None:
             indices = range(step * self.config.batch, (step + 1) * self.config.batch)
-            batch |= default_collate([self.samples[k] for k in indices[self.rank :: self.config.devices]])
+            batch |= default_collate([self.samples[k] for k in indices[self.rank :: self.config.processes]])
         return batch
 
     def __iter__(self) -> Iterator[Sample]:
@@ -53,8 +54,26 @@ class _Batches(IterableDataset):
         return map(self.batch, range(self.first_step + offset, self.config.steps, stride))
 
 
+class _Data(lightning.LightningDataModule):
+    """A process learns its rank only once the run has started."""
+
+    def __init__(self, config: TrainConfig, samples: ViewSamples | None, first_step: int) -> None:
+        super().__init__()
+        self.config, self.samples, self.first_step = config, samples, first_step
+
+    def train_dataloader(self) -> DataLoader:
+        batches = Batches(self.config, self.samples, self.trainer.global_rank, self.first_step)  # type: ignore[union-attr]
+        return DataLoader(batches, batch_size=None, num_workers=self.config.data.workers)
+
+
 class _Report(lightning.Callback):
-    """Writes the weights and a sheet of answers with every checkpoint."""
+    """Times the steps, and writes the weights and a sheet of answers with every checkpoint."""
+
+    def __init__(self) -> None:
+        self.steps, self.waiting, self.first, self.latest = -1, 0.0, 0.0, 0.0
+
+    def on_train_batch_start(self, *_: Any) -> None:
+        self.waiting += time.perf_counter() - self.latest if self.steps >= 0 else 0
 
     def on_train_batch_end(self, trainer: lightning.Trainer, stage: Any, _: Any, batch: Sample, __: int) -> None:
         step, config = trainer.global_step, stage.config
@@ -64,6 +83,26 @@ class _Report(lightning.Callback):
             with torch.no_grad():
                 write_sheet(Path(config.output) / "samples" / f"{step:06d}.png", stage.draw(batch))
             stage.train()
+        self.steps, self.latest = self.steps + 1, time.perf_counter()
+        self.first = self.first or self.latest  # the first step pays for starting up
+
+    def on_train_end(self, trainer: lightning.Trainer, stage: Any) -> None:
+        if trainer.is_global_zero and self.steps > 0:
+            elapsed = self.latest - self.first
+            rate = self.steps * stage.config.batch / elapsed
+            print(f"\n{rate:.1f} samples a second; {self.waiting / elapsed:.1%} of the time went to waiting for data")
+
+
+def _resumed(config: TrainConfig, checkpoint: Path) -> tuple[TrainConfig, int]:
+    stored = torch.load(checkpoint, "cpu", weights_only=True, mmap=True)
+    header = stored["dgsynergy"]
+    if header["format_version"] > CHECKPOINT_VERSION:
+        raise SetupError(f"{checkpoint} was written by a newer dgsynergy: upgrade the package")
+    if header["stage"] != config.stage:
+        raise SetupError(f"{config.output} holds a run of another stage: choose another `output`")
+    # What a run began with frozen has no optimiser state. Version 1 had no mask layer.
+    frozen = dict.fromkeys(header["frozen"] if header["format_version"] > 1 else ["keypoints.surfaces"], 0.0)
+    return replace(config, rate_factors=config.rate_factors | frozen), stored["global_step"]
 
 
 def train(config: TrainConfig) -> Path:
@@ -72,35 +111,37 @@ def train(config: TrainConfig) -> Path:
         raise SetupError(f"unknown stage {config.stage!r}: choose from {', '.join(STAGES)}")
     output = Path(config.output)
     weights, checkpoint = output / "weights.safetensors", output / "last.ckpt"
-    if weights.resolve() in [Path(path).resolve() for path in config.start_from]:
+    if weights.resolve() in [path.resolve() for path in config.starting_weights]:
         raise SetupError(f"this run would overwrite {weights}, which it starts from: choose another `output`")
+    device = torch.device("cuda" if config.accelerator != "cpu" and torch.cuda.is_available() else "cpu")
+    config, first_step = _resumed(config, checkpoint) if checkpoint.exists() else (config, 0)
+    samples = view_samples(config) if STAGES[config.stage].reads_pictures else None
     lightning.seed_everything(config.seed, verbose=False)
     stage = STAGES[config.stage](config)
-    first_step = torch.load(checkpoint, "cpu", weights_only=True)["global_step"] if checkpoint.exists() else 0
+    stage.trained_on |= samples.keys() if samples is not None else set()
     if config.compile:
         for block in stage.network.discriminative.blocks[:-1]:  # the last one carries a hook
             block.compile()
 
-    device = torch.device("cuda" if config.accelerator != "cpu" and torch.cuda.is_available() else "cpu")
     saver = ModelCheckpoint(output, "last", every_n_train_steps=config.checkpoint_every, enable_version_counter=False)
+    native = "bf16-mixed" if fast_dtype(device) == torch.bfloat16 else "32-true"
     trainer = lightning.Trainer(
         accelerator=device.type,
         devices=config.devices,
-        precision="bf16-mixed" if fast_dtype(device) == torch.bfloat16 else "32-true",
+        num_nodes=config.nodes,
+        precision=config.precision or native,  # type: ignore[arg-type]
         max_steps=config.steps,
         limit_train_batches=config.steps,
-        max_epochs=1,
+        max_epochs=-1,
         gradient_clip_val=2.0,
         logger=CSVLogger(output, "logs", flush_logs_every_n_steps=20),
         log_every_n_steps=min(5, config.steps),
         callbacks=[_Report(), saver],
         enable_model_summary=False,
     )
-    loader = DataLoader(
-        _Batches(stage, trainer.global_rank, first_step), batch_size=None, num_workers=config.data.workers
-    )
     with warnings.catch_warnings():
-        # `_Batches` does resume, and the folder holds this run's own logs.
+        # `Batches` does resume, and the folder holds this run's own logs.
         warnings.filterwarnings("ignore", ".*(dataloader is not resumable|exists and is not empty)")
-        trainer.fit(stage, loader, ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
+        resume = checkpoint if checkpoint.exists() else None
+        trainer.fit(stage, datamodule=_Data(config, samples, first_step), ckpt_path=resume, weights_only=True)
     return weights

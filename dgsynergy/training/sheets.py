@@ -1,24 +1,15 @@
-"""Contact sheets of samples and of the network's answers."""
+"""Pictures of samples and of the network's answers."""
 
-from pathlib import Path
-
-import cv2
 import numpy as np
-from einops import rearrange
 from jaxtyping import Float, UInt8
-from PIL import Image
 from torch import Tensor
 
-from dgsynergy.body.joints import KEYPOINTS, LIMBS
 from dgsynergy.body.model import Body
 from dgsynergy.camera import pinhole
 from dgsynergy.data.samples import Sample
-from dgsynergy.io.atomic import atomic_write
 from dgsynergy.network.regressor import Estimate
 from dgsynergy.render.overlay import overlay
-
-COLUMNS = 8
-_COLOURS = [{"l": (40, 230, 60), "r": (255, 60, 40), "n": (255, 255, 255)}[name[0]] for name in KEYPOINTS]
+from dgsynergy.render.sheets import draw_skeleton
 
 
 def to_picture(tensor: UInt8[Tensor, "3 h w"]) -> UInt8[np.ndarray, "h w 3"]:
@@ -26,20 +17,21 @@ def to_picture(tensor: UInt8[Tensor, "3 h w"]) -> UInt8[np.ndarray, "h w 3"]:
 
 
 def skeletons(batch: Sample, keypoints: Float[Tensor, "views 17 3"]) -> list[np.ndarray]:
-    """Each view with its box and confident keypoints: the left side green, the right red."""
+    """Each view with its box and confident keypoints."""
     pictures = [to_picture(picture) for picture in batch["picture"]]
-    for picture, box, points in zip(pictures, batch["boxes"][:, 0].cpu(), keypoints.cpu().numpy(), strict=True):
-        height, width = picture.shape[:2]
-        places = np.r_[np.nan_to_num(points[:, :2]), box.view(2, 2).numpy()]
-        pixels = ((places * height + [width, height]) / 2).astype(int)
-        shown = points[:, 2] > 0.25
-        cv2.rectangle(picture, pixels[-2], pixels[-1], (255, 255, 0))
-        for a, b in LIMBS:
-            if shown[a] and shown[b]:
-                cv2.line(picture, pixels[a], pixels[b], _COLOURS[b], 1, cv2.LINE_AA)
-        for k in np.flatnonzero(shown):
-            cv2.circle(picture, pixels[k], 2, _COLOURS[k], -1)
+    for picture, box, points in zip(pictures, batch["boxes"][:, 0].cpu().numpy(), keypoints.cpu().numpy(), strict=True):
+        draw_skeleton(picture, np.where(points[:, 2:] > 0.25, points[:, :2], np.nan), box)
     return pictures
+
+
+def labelled(sample: Sample) -> np.ndarray:
+    """A view with its people's 2D labels, and beside it the own person's 3D labels from the side."""
+    picture, present = to_picture(sample["picture"]), sample["present"] > 0
+    for points, box in zip(sample["keypoints"][present].numpy(), sample["boxes"][present].numpy(), strict=True):
+        draw_skeleton(picture, points, box)
+    side = np.full_like(picture, 40)
+    draw_skeleton(side, 0.9 * (sample["keypoints3d"][0] - sample["pelvis"][0]).numpy()[:, [2, 1]])
+    return np.hstack([picture, side])
 
 
 def meshes(
@@ -53,10 +45,3 @@ def meshes(
         overlay(picture, points[None], body.faces.cpu().numpy(), pinhole(length * height / 2, width, height))
         for picture, points, length in zip(pictures, vertices, focal.tolist(), strict=True)
     ]
-
-
-def write_sheet(path: Path, pictures: list[np.ndarray]) -> None:
-    padded = pictures + [np.zeros_like(pictures[0])] * (-len(pictures) % COLUMNS)
-    sheet = rearrange(np.stack(padded), "(rows columns) h w c -> (rows h) (columns w) c", columns=COLUMNS)
-    with atomic_write(path) as file:
-        Image.fromarray(sheet).save(file, "PNG")

@@ -1,0 +1,1 @@
+"""Scoring against data sets with known truth."""

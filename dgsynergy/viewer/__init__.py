@@ -1,0 +1,1 @@
+"""A page on which to look at results in 3D."""
