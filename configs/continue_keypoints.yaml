@@ -2,7 +2,7 @@
 extends: keypoints.yaml
 output: ${runs}/continue_keypoints
 start_from: [shipped]
-steps: 6000
+steps: 4600
 learning_rate: 8e-4
 rate_factors: {discriminative: 0.28}
 warmup: 60

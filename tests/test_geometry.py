@@ -11,9 +11,13 @@ from dgsynergy.data.poses import Dice
 from dgsynergy.data.skeletons import skeleton_samples
 from dgsynergy.evaluation.metrics import aligned_errors
 from dgsynergy.io.images import Photo
+from dgsynergy.network.keypoints import FARTHER, NEARER, OWN, Heatmaps
+from dgsynergy.network.layers import cell_centres
 from dgsynergy.network.regressor import Estimate
 from dgsynergy.people.boxes import box_overlaps
 from dgsynergy.people.selection import distinct_people
+from dgsynergy.recovery.arrange import Arrangement
+from dgsynergy.recovery.crowd import Crowd, Sighting
 from dgsynergy.recovery.refine import Refinement
 from dgsynergy.recovery.views import MARGIN, View
 from dgsynergy.render.colours import person_colours
@@ -110,3 +114,22 @@ def test_aligned_error_matches_scipy():
     standard, moved, _ = procrustes(truth, guess)
     expected = np.linalg.norm(standard - moved, axis=1) * np.linalg.norm(truth - truth.mean(0))
     assert aligned_errors(torch.tensor(guess), torch.tensor(truth)).numpy() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("front", [0, 1])
+def test_masks_decide_who_is_nearer_and_pixels_stay(body, front):
+    intrinsics, cells = pinhole(800, 640, 480), cell_centres(64, 48, "cpu")
+    boxes = np.array([[240, 60, 390, 420.0], [260, 60, 410, 420]])
+    seen = []
+    for k, box in enumerate(boxes):
+        view = View.facing(box, intrinsics, (224, 168))
+        own = torch.from_numpy(view.to_photo(cells.numpy())[:, 0] < 325) == (k == 0)
+        kinds = torch.where(own, OWN, FARTHER if k == front else NEARER).view(64, 48)
+        logits = 5.0 * torch.nn.functional.one_hot(kinds, 4).permute(2, 0, 1)
+        seen.append(Sighting(view, None, None, Heatmaps(None, cells, None, None, None, logits, None)))
+    pelvis = torch.tensor([[-0.03, 0, 4.1], [0.07, 0, 4.0]])
+    start = Estimate(torch.eye(3).repeat(2, 55, 1, 1), torch.zeros(2, 20), pelvis, torch.full((2, 55), 0.06))
+    arranged = Arrangement(body)(Crowd(None, boxes, None, None, None, None, seen), start)
+    assert 0.25 < arranged.pelvis[1 - front, 2] - arranged.pelvis[front, 2] < 0.6
+    before, after = (project(estimate.keypoints(body).numpy(), intrinsics) for estimate in (start, arranged))
+    assert np.abs(after - before).max() < 1.5

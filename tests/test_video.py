@@ -112,6 +112,7 @@ def test_identities_survive_a_crossing_with_a_second_out_of_sight(same_clothes):
                 np.zeros(4),
                 1,
                 Appearance(clothes[k], np.ones(5)),
+                0.07,
             )
             for k in people
         ]

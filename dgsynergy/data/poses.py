@@ -50,6 +50,10 @@ class PoseBank:
         return cls(*(torch.cat([file[name] for file in files]) for name in ("poses", "weights")))
 
 
+def is_held_out(clip: str) -> bool:
+    return zlib.crc32(clip.encode()) % 10 == 0
+
+
 def motion_banks(folder: Path, body: Body) -> dict[str, PoseBank]:
     """Every clip under `folder` and its mirror image. A tenth of the clips, chosen by name, is held out."""
     rigs = defaultdict(list)
@@ -63,7 +67,7 @@ def motion_banks(folder: Path, body: Body) -> dict[str, PoseBank]:
     for clips in rigs.values():
         for mirrored in (False, True):
             poses.append(within_limits(retarget(clips, body.joint_template, mirrored=mirrored)))
-            unseen += [zlib.crc32(clip.name.encode()) % 10 == 0 for clip in clips for _ in clip.positions]
+            unseen += [is_held_out(clip.name) for clip in clips for _ in clip.positions]
     every, held = torch.cat(poses), torch.tensor(unseen)
     return {
         name: PoseBank(part, _rarity(part, body)) for name, part in (("train", every[~held]), ("test", every[held]))

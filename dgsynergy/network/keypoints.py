@@ -1,5 +1,6 @@
 """The 2D head: COCO keypoints and the mask of the person in a box, from the shared DINOv2 features."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -27,11 +28,6 @@ DETAIL = 64
 BACKGROUND, OWN, NEARER, FARTHER, SURFACES = range(5)
 
 
-def _mean(heat: Float[Tensor, "... 17 cells"], cells: Float[Tensor, "... cells 2"]) -> Float[Tensor, "... 17 2"]:
-    with torch.autocast(heat.device.type, enabled=False):
-        return heat @ cells
-
-
 class Heatmaps(NamedTuple):
     logits: Float[Tensor, "views 17 cells"]
     cells: Float[Tensor, "views cells 2"]
@@ -43,17 +39,27 @@ class Heatmaps(NamedTuple):
 
     def keypoints(self) -> Float[Tensor, "views 17 3"]:
         """Expected positions with the peaks' confidences. A torn heatmap hedges, and so misleads the regressor less."""
-        expected = _mean(self.logits.softmax(-1), self.cells)
+        with torch.autocast(self.logits.device.type, enabled=False):
+            expected = self.logits.softmax(-1) @ self.cells
         return torch.cat([expected, self.peaks()[..., 2:]], -1)
 
     def peaks(self) -> Float[Tensor, "views 17 3"]:
         """Positions in view coordinates, and confidences. Only the highest peak counts, so two peaks never blend."""
         heat = self.logits.softmax(-1)
-        points = self.cells.take_along_dim(heat.argmax(-1)[..., None], -2)
+        rows, columns = self.surface_depth.shape[-2:]
+        # Only a window around the peak matters, which is a tenth of the work.
+        best, reach = heat.argmax(-1, keepdim=True), math.ceil(PEAK_RADIUS * rows)
+        steps = torch.arange(-reach, reach + 1, device=heat.device)
+        y, x = best // columns + steps.repeat_interleave(len(steps)), best % columns + steps.repeat(len(steps))
+        inside = (y >= 0) & (y < rows) & (x >= 0) & (x < columns)
+        heat = heat.gather(-1, (y * columns + x) * inside) * inside
+        cells = torch.stack([2 * x + 1 - columns, 2 * y + 1 - rows], -2) / rows
+        points = cells[..., len(steps) ** 2 // 2, None]
         for _ in range(2):
-            near = heat * torch.sigmoid(8 * (1 - squared_distances(points, self.cells) / PEAK_RADIUS**2))
+            near = heat * torch.sigmoid(8 * (1 - (cells - points).square().sum(-2) / PEAK_RADIUS**2))
             mass = near.sum(-1, keepdim=True)
-            points = _mean(near, self.cells) / mass
+            points = (cells * (near / mass)[..., None, :]).sum(-1, keepdim=True)
+        points = points[..., 0]
         return torch.cat([points, mass * self.located.sigmoid()[..., None]], -1)
 
     def of_view(self, k: int) -> "Heatmaps":

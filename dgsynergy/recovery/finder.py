@@ -16,9 +16,7 @@ from dgsynergy.recovery.arguments import checked_keypoints
 from dgsynergy.recovery.crowd import Crowd, Sighting
 from dgsynergy.recovery.decoding import in_photo, keep_apart
 from dgsynergy.recovery.views import View
-from dgsynergy.runtime import Graphs
-
-BATCH = 8  # views in one pass of the network
+from dgsynergy.runtime import BATCH, Graphs
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Who is who from frame to frame, by place, motion, size and colours."""
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +8,10 @@ from scipy.optimize import linear_sum_assignment
 
 from dgsynergy.recovery.appearance import Appearance
 
-MEMORY = 2.0  # seconds for which someone who is out of sight can return
+MEMORY = 4.0  # seconds for which someone who is out of sight can return
 STRANGER = 9.0  # the cost above which a body is someone new
+SPEED, AGILITY = 1.2, 0.45  # metres a second: of a newcomer, and the change in a second
+SWAY, CLEAR = 0.08, 0.08  # metres: what the filter cannot foresee, and the noise of a body in clear view
 
 
 class Sight(NamedTuple):
@@ -21,37 +22,47 @@ class Sight(NamedTuple):
     box: Float[np.ndarray, "4"]
     score: float
     appearance: Appearance
+    spread: float  # the network's expected error of its joints, in metres
+
+    @property
+    def noise(self) -> float:
+        """Of the trunk's place, in metres. A sliver of a person misplaces it by far more than a whole one."""
+        return CLEAR * max(self.spread / 0.07, 1) ** 2.5
 
 
-@dataclass
 class Identity:
-    id: int
-    time: float  # when last seen
-    last: Sight
-    appearance: Appearance
-    velocity: Float[np.ndarray, "2"] = field(default_factory=lambda: np.zeros(2))  # pixels a second
-    watched: float = 0.0  # seconds
+    """A Kalman filter on the trunk's place and velocity in the picture. Its variances are in metres."""
+
+    def __init__(self, number: int, sight: Sight, time: float) -> None:
+        self.id, self.time, self.last, self.sightings = number, time, sight, 1
+        self.appearance, self.metre = sight.appearance, sight.metre
+        self.state, self.variance = np.stack([sight.trunk, np.zeros(2)]), np.diag([sight.noise**2, SPEED**2])
+
+    def _expected(self, time: float) -> tuple[Float[np.ndarray, "2 2"], Float[np.ndarray, "2 2"]]:
+        gap = time - self.time
+        step, jolts = np.array([[1, gap], [0, 1]]), AGILITY**2 * np.array([[gap**3 / 3, gap**2 / 2], [gap**2 / 2, gap]])
+        return step @ self.state, step @ self.variance @ step.T + jolts
 
     def shift(self, time: float) -> Float[np.ndarray, "2"]:
-        return self.velocity * (time - self.time)
+        return self.state[1] * (time - self.time)
 
     def cost(self, sight: Sight, time: float) -> float:
-        """Roughly the negative logarithm of the chance that `sight` is this person."""
-        gap = time - self.time
-        reach = 0.12 + gap * (0.6 if self.watched > 0.3 else 1.8)  # metres
-        miss = np.linalg.norm(sight.trunk - self.last.trunk - self.shift(time)) / self.last.metre
-        growth = np.log(sight.metre / self.last.metre) / (0.15 + 0.1 * gap)
-        colours = self.appearance.distance(sight.appearance) / 0.03
-        return float(2 * np.log1p((miss / reach) ** 2 / 2) + 0.5 * np.log(reach / 0.12) + np.log1p(growth**2) + colours)
+        """Roughly the negative logarithm of the chance that `sight` is this person, with heavy tails."""
+        state, variance = self._expected(time)
+        reach = np.sqrt(variance[0, 0] + sight.noise**2 + SWAY**2)
+        miss = np.linalg.norm(sight.trunk - state[0]) / self.metre / reach
+        growth = np.log(sight.metre / self.metre) / (0.1 + sight.noise + 0.05 * (time - self.time))
+        colours = self.appearance.distance(sight.appearance) / 0.025
+        return float(2.5 * np.log1p(miss**2 / 2) + 0.7 * np.log(reach / SWAY) + np.log1p(growth**2) + colours)
 
     def see(self, sight: Sight, time: float) -> None:
-        gap = time - self.time
-        self.watched += gap
-        share = max(gap / self.watched, 1 - np.exp(-gap / 0.5))
-        self.velocity = self.velocity + share * ((sight.trunk - self.last.trunk) / gap - self.velocity)
-        self.appearance = self.appearance.updated(
-            sight.appearance, max(min(gap / self.watched, 0.5), min(gap / 2, 0.1))
-        )
+        state, variance = self._expected(time)
+        gain = variance[:, :1] / (variance[0, 0] + sight.noise**2)
+        self.state, self.variance = state + gain * (sight.trunk - state[0]), variance - gain * variance[0]
+        self.sightings += 1
+        share = max(1 / self.sightings, min((time - self.time) / 2, 0.1))
+        self.appearance = self.appearance.updated(sight.appearance, share)
+        self.metre *= (sight.metre / self.metre) ** min(max(share, 0.15) * (CLEAR / sight.noise) ** 2, 1)
         self.time, self.last = time, sight
 
 
@@ -71,7 +82,7 @@ class Identities:
             if row in matches:
                 matches[row].see(sight, time)
             else:
-                matches[row] = Identity(self.count, time, sight, sight.appearance)
+                matches[row] = Identity(self.count, sight, time)
                 self.known.append(matches[row])
                 self.count += 1
         return [matches[row].id for row in range(len(sights))]

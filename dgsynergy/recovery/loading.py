@@ -10,16 +10,15 @@ from dgsynergy.body.convert import ShapeConverter
 from dgsynergy.body.files import default_body
 from dgsynergy.body.model import Body
 from dgsynergy.errors import SetupError
-from dgsynergy.network.config import NetworkConfig
 from dgsynergy.network.weights import read_weights
 from dgsynergy.people.sources import Choice, open_source
 from dgsynergy.precision import fast_dtype
 from dgsynergy.ranks import this_rank
+from dgsynergy.recovery.arrange import Arrangement
 from dgsynergy.recovery.finder import Finder
 from dgsynergy.recovery.model import Model
 from dgsynergy.recovery.refine import Refinement
 from dgsynergy.recovery.solver import Solver
-from dgsynergy.runtime import Graphs
 
 
 def load(
@@ -46,18 +45,16 @@ def load(
         keypoints = "vitpose"
     source = None if keypoints is None else open_source(keypoints, chosen)
     convert = None if target.path.samefile(OPEN_BODY) else ShapeConverter(Body(OPEN_BODY).to(chosen), target)
-    graphs = _graphs(path, config, chosen, fast)
-    return Model(
-        Finder(graphs, config, source), Solver(graphs, config, target, convert, Refinement(target) if refine else None)
-    )
-
-
-def _graphs(weights: Path, config: NetworkConfig, device: torch.device, fast: bool) -> Graphs:
-    """Each runtime takes seconds to import, so only the chosen one is."""
-    if fast and device.type == "cpu" and config.preset == "small":
+    # Each runtime takes time to import, so only the chosen one is.
+    if exported := fast and chosen.type == "cpu" and config.preset == "small":
         from dgsynergy.runtime.sessions import onnx_graphs
 
-        return onnx_graphs(weights, config.backbone)
-    from dgsynergy.runtime.modules import pytorch_graphs
+        graphs = onnx_graphs(path, config.backbone)
+    else:
+        from dgsynergy.runtime.modules import pytorch_graphs
 
-    return pytorch_graphs(weights, device, fast_dtype(device) if fast else torch.float32)
+        graphs = pytorch_graphs(path, chosen, fast_dtype(chosen) if fast else torch.float32)
+    solver = Solver(
+        graphs, config, target, convert, Refinement(target) if refine else None, Arrangement(target) if refine else None
+    )
+    return Model(Finder(graphs, config, source), solver, one_thread=exported and source is None)

@@ -3,21 +3,23 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import roma
-import torch
 from numpy.typing import ArrayLike
 
 from dgsynergy.body.posing import posed_fields
 from dgsynergy.io.folders import is_video, pictures_under
 from dgsynergy.io.images import ImageSource, read_photo
+from dgsynergy.network.regressor import Estimate
 from dgsynergy.recovery import arguments
 from dgsynergy.recovery.crowd import Crowd
-from dgsynergy.recovery.finder import BATCH, Finder
+from dgsynergy.recovery.finder import Finder
 from dgsynergy.recovery.solver import Solver
+from dgsynergy.runtime import BATCH, inferring
 from dgsynergy.scene import Scene
 
 if TYPE_CHECKING:
@@ -27,8 +29,9 @@ WAITING_PIXELS = 10_000_000  # `stream` holds no more than this, plus one photo
 
 
 class Model:
-    def __init__(self, finder: Finder, solver: Solver) -> None:
+    def __init__(self, finder: Finder, solver: Solver, *, one_thread: bool = False) -> None:
         self.finder, self.solver, self.body = finder, solver, solver.body
+        self.inferring = partial(inferring, one_thread=one_thread)
 
     def __call__(
         self,
@@ -48,9 +51,9 @@ class Model:
             given = arguments.boxes_around(points, photo.size)
         if points is not None and given is not None and len(points) != len(given):
             raise ValueError(f"boxes has {len(given)} rows but keypoints has {len(points)}")
-        with torch.inference_mode():
+        with self.inferring():
             crowd = self.finder(photo, given, points)
-        return self._scenes([crowd])[0]
+            return self._scene(crowd, self.solver([crowd])[0])
 
     def stream(self, images: Iterable[ImageSource] | str | os.PathLike) -> Iterator[Scene]:
         """One scene per picture, in order and in bounded memory. A folder stands for the pictures under it.
@@ -66,7 +69,7 @@ class Model:
         waiting: list[Crowd] = []
         for image in images:
             try:
-                with torch.inference_mode():
+                with self.inferring():
                     waiting.append(self.finder(read_photo(image)))
             except ValueError:
                 yield from self._scenes(waiting)
@@ -98,28 +101,27 @@ class Model:
         if not 0 < rate <= 1000:
             raise ValueError("rate must be above 0 and at most 1000 frames a second")
         camera = None if intrinsics is None else arguments.checked_intrinsics(intrinsics)
-        return track(self.finder, self.solver, Video(Path(video).absolute(), rate, camera), smooth, on_frame)
+        with self.inferring():
+            return track(self.finder, self.solver, Video(Path(video).absolute(), rate, camera), smooth, on_frame)
 
-    @torch.inference_mode()
     def _scenes(self, crowds: list[Crowd]) -> list[Scene]:
-        scenes = []
-        for crowd, (rotations, shape, pelvis, spread) in zip(crowds, self.solver(crowds), strict=True):
-            photo = crowd.photo
-            fields: dict = posed_fields(self.body, roma.rotmat_to_rotvec(rotations), shape, pelvis, photo.intrinsics)
-            scenes.append(
-                Scene(
-                    **fields,
-                    uncertainty=spread.cpu().numpy().copy(),
-                    visibility=crowd.visibility.astype(np.float32),
-                    boxes=crowd.boxes.astype(np.float32),
-                    scores=crowd.scores.astype(np.float32),
-                    ids=np.arange(len(crowd)),
-                    faces=self.body.faces.cpu().numpy().astype(np.int32),
-                    intrinsics=photo.intrinsics,
-                    size=photo.size,
-                    body=self.body.path.name,
-                    body_file=self.body.path.absolute(),
-                    photo=photo.path or photo,
-                )
-            )
-        return scenes
+        with self.inferring():
+            return list(map(self._scene, crowds, self.solver(crowds)))
+
+    def _scene(self, crowd: Crowd, estimate: Estimate) -> Scene:
+        photo, pose = crowd.photo, roma.rotmat_to_rotvec(estimate.rotations)
+        fields: dict = posed_fields(self.body, pose, estimate.shape, estimate.pelvis, photo.intrinsics)
+        return Scene(
+            **fields,
+            uncertainty=estimate.spread.cpu().numpy().copy(),
+            visibility=crowd.visibility.astype(np.float32),
+            boxes=crowd.boxes.astype(np.float32),
+            scores=crowd.scores.astype(np.float32),
+            ids=np.arange(len(crowd)),
+            faces=self.body.faces.cpu().numpy().astype(np.int32),
+            intrinsics=photo.intrinsics,
+            size=photo.size,
+            body=self.body.path.name,
+            body_file=self.body.path.absolute(),
+            photo=photo.path or photo,
+        )

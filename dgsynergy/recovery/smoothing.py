@@ -11,7 +11,8 @@ from dgsynergy.body.model import Body, blend
 from dgsynergy.network.regressor import Estimate
 
 # Seconds over which a value of typical certainty is averaged.
-TURNS, SIDEWAYS, DISTANCE, EXPRESSION = 0.06, 0.06, 0.35, 0.04
+TURNS, SIDEWAYS, DISTANCE, EXPRESSION = 0.045, 0.07, 0.35, 0.04
+TENSION = 1.0
 TYPICAL_ERROR = 0.08  # metres
 
 
@@ -24,8 +25,9 @@ def smooth(
     steps = np.diff(times)
     before, after = steps[:-1], steps[1:]
     bend = np.stack([1 / before, -1 / before - 1 / after, 1 / after]) * seconds**2 * np.sqrt(2 / (before + after))
+    # Where there is little to go by, speed has a cost too, or the curve would overshoot.
+    slope = (TENSION * seconds / (1 + 15 * np.minimum(weights[:-1], weights[1:]))) ** 2 / steps
     weights = weights * np.gradient(times)
-    slope = (0.1 * seconds) ** 2 / steps  # without it, the curve overshoots in long gaps
     bands = np.zeros((3, len(times)))
     bands[0] = weights + np.r_[slope, 0] + np.r_[0, slope]
     bands[1, :-1] = -slope
@@ -56,7 +58,7 @@ def steady(body: Body, times: Float[np.ndarray, " n"], seen: Int[np.ndarray, " m
 
     rotations, shape, pelvis, spread = (part.numpy() for part in estimate)
     certainty = at_all_times((TYPICAL_ERROR / spread.clip(0.03)) ** 2)
-    overall = certainty[:, :22].mean(1)
+    overall = at_all_times((TYPICAL_ERROR / spread[:, :22].mean(1).clip(0.06)) ** 5)
     betas = np.average(shape[:, :10], 0, overall[seen])
     expression = smooth(times, at_all_times(shape[:, 10:]), at_all_times(np.ones(len(seen))), EXPRESSION)
     steady_shape = torch.from_numpy(np.c_[np.tile(betas, (len(times), 1)), expression]).float()

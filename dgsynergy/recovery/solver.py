@@ -10,10 +10,10 @@ from dgsynergy.body.convert import ShapeConverter
 from dgsynergy.body.model import Body, rotate
 from dgsynergy.network.config import NetworkConfig
 from dgsynergy.network.regressor import Estimate, in_view
+from dgsynergy.recovery.arrange import Arrangement
 from dgsynergy.recovery.crowd import Crowd, Group
-from dgsynergy.recovery.finder import BATCH
 from dgsynergy.recovery.refine import Refinement
-from dgsynergy.runtime import Graphs
+from dgsynergy.runtime import BATCH, Graphs
 
 REFINED_TOGETHER = 64
 
@@ -29,6 +29,7 @@ class Solver:
     body: Body
     convert: ShapeConverter | None
     refine: Refinement | None
+    arrange: Arrangement | None
 
     def __call__(self, crowds: list[Crowd]) -> list[Estimate]:
         """The network's passes are batched across photos."""
@@ -60,7 +61,8 @@ class Solver:
         R_view_camera = np.array([seen.view.R_view_camera for seen in crowd.seen])
         R_camera_view = torch.from_numpy(R_view_camera).to(estimate.pelvis).mT
         rotations = torch.cat([R_camera_view[:, None] @ estimate.rotations[:, :1], estimate.rotations[:, 1:]], 1)
-        return estimate._replace(rotations=rotations, pelvis=rotate(R_camera_view, estimate.pelvis))
+        estimate = estimate._replace(rotations=rotations, pelvis=rotate(R_camera_view, estimate.pelvis))
+        return estimate if self.arrange is None else self.arrange(crowd, estimate)
 
     def _targets(self, crowd: Crowd, estimate: Estimate, focal: torch.Tensor) -> torch.Tensor:
         """Supplied keypoints, or else the heatmaps' peaks. The whole body tells which peak is the right one."""

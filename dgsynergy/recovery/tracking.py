@@ -9,6 +9,7 @@ import roma
 import torch
 from jaxtyping import Float
 
+from dgsynergy.body.joints import BODY_JOINTS
 from dgsynergy.body.model import Body
 from dgsynergy.body.posing import body_at, posed_fields
 from dgsynergy.camera import project
@@ -67,9 +68,17 @@ class _Follower:
         (estimate,) = self.solver([crowd])
         points = project(estimate.keypoints(self.solver.body).cpu().numpy(), photo.intrinsics)
         metres = photo.intrinsics[1, 1] / estimate.pelvis[:, 2].cpu().numpy().clip(0.1)
+        spreads = estimate.spread[:, :BODY_JOINTS].mean(1).tolist()
         next_boxes = padded(bounds(points), photo.size)
         sights = [
-            Sight(points[k, _TRUNK].mean(0), metres[k], next_boxes[k], crowd.scores[k], Appearance.of(crowd, k))
+            Sight(
+                points[k, _TRUNK].mean(0),
+                metres[k],
+                next_boxes[k],
+                crowd.scores[k],
+                Appearance.of(crowd, k),
+                spreads[k],
+            )
             for k in range(len(crowd))
         ]
         self.previous = time
@@ -78,7 +87,6 @@ class _Follower:
         return zip(self.identities.name(sights, time), rows, strict=True)
 
 
-@torch.inference_mode()
 def track(finder: Finder, solver: Solver, video: Video, smooth: bool, on_frame: Callable[[], object]) -> Tracks:
     follow, stamps = _Follower(finder, solver), []
     frames: dict[int, list[int]] = defaultdict(list)

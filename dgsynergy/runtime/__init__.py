@@ -1,12 +1,16 @@
 """How the networks run: as PyTorch modules, or as cached ONNX graphs that are made from those modules."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reports to its makers by default
+
+BATCH = 8  # views in one call of a graph
 
 Graph = Callable[..., tuple[Tensor, ...]]
 
@@ -17,3 +21,15 @@ class Graphs(NamedTuple):
     detect: Graph
     look: Graph
     answer: Graph
+
+
+@contextmanager
+def inferring(*, one_thread: bool) -> Iterator[None]:
+    """Between ONNX graphs, PyTorch does best on one thread: its idle ones spin, on the cores that the graphs need."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1 if one_thread else threads)
+    try:
+        with torch.inference_mode():
+            yield
+    finally:
+        torch.set_num_threads(threads)

@@ -1,6 +1,7 @@
 """The cached graphs on ONNX Runtime."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import onnxruntime
 import torch
 from torch import Tensor
 
-from dgsynergy.runtime import Graphs
+from dgsynergy.runtime import BATCH, Graphs
 from dgsynergy.runtime.cache import cached_graphs
 
 
@@ -23,17 +24,26 @@ def open_session(graph: bytes | Path, threads: int) -> onnxruntime.InferenceSess
 class _Session:
     """Runs one row at a time: rows that shared an 8-bit scale would change each other's answers."""
 
-    def __init__(self, graph: bytes) -> None:
-        self.session = open_session(graph, torch.get_num_threads())
-        self.names = [entry.name for entry in self.session.get_inputs()]
+    def __init__(self, graph: bytes, pool: ThreadPoolExecutor | None) -> None:
+        self.threads, self.pool = torch.get_num_threads(), pool
+        self.wide = open_session(graph, self.threads)
+        self.narrow = open_session(graph, 1) if pool and self.threads > 1 else self.wide
+        self.names = [entry.name for entry in self.wide.get_inputs()]
 
     def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         rows = zip(*(values.numpy()[:, None] for values in inputs), strict=True)
-        outputs = [self.session.run(None, dict(zip(self.names, row, strict=True))) for row in rows]
+        feeds = [dict(zip(self.names, row, strict=True)) for row in rows]
+        if self.pool and len(feeds) >= self.threads > 1:  # a core to each row beats all cores on each in turn
+            outputs = list(self.pool.map(partial(self.narrow.run, None), feeds))
+        else:
+            outputs = [self.wide.run(None, feed) for feed in feeds]
         return tuple(torch.from_numpy(np.concatenate(parts)) for parts in zip(*outputs, strict=True))
 
 
 def onnx_graphs(weights: Path, backbone: str) -> Graphs:
     with ThreadPoolExecutor(2) as pool:
         network, detector = pool.map(cached_graphs, (weights, None), (backbone, ""))
-    return Graphs(**{name: _Session(graph) for name, graph in (network | detector).items()})
+    pool = ThreadPoolExecutor(BATCH)
+    return Graphs(
+        _Session(detector["detect"], None), _Session(network["look"], pool), _Session(network["answer"], pool)
+    )
