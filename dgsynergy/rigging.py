@@ -30,7 +30,14 @@ class Cast:
             rows = np.flatnonzero(result.ids == person)
             rows = rows[np.unique(frames[rows], return_index=True)[1]]  # scene[[0, 0]] holds one person twice
             self.performers.append(
-                Performer(person, shape[rows].mean(0), times[frames[rows]], pose[rows], result.joints[rows, 0])
+                Performer(
+                    person,
+                    int(frames[rows[0]]),
+                    shape[rows].mean(0),
+                    times[frames[rows]],
+                    pose[rows],
+                    result.joints[rows, 0],
+                )
             )
 
     def _rest(self, performer: Performer) -> Float[np.ndarray, "55 3"]:

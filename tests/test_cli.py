@@ -118,3 +118,11 @@ def test_body_in_the_documented_places(tmp_path, other_body, monkeypatch):
     monkeypatch.undo()
     monkeypatch.setenv("DGSYNERGY_BODY", str(other_body))
     assert dgsynergy.load()(TRIO).vertices.shape == (3, 10_475, 3)
+
+
+def test_sidecar_of_another_program_is_kept(tmp_path, capsys, loaded_once):
+    shutil.copy(TRIO, tmp_path)
+    (tmp_path / "trio.jpg.json").write_text('{"title": "holiday"}')
+    assert main(["infer", str(tmp_path), "-o", str(tmp_path), "--save", "json"]) == 1
+    assert "another program" in capsys.readouterr().err
+    assert "holiday" in (tmp_path / "trio.jpg.json").read_text()

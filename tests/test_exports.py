@@ -144,9 +144,10 @@ def spinning(scene):
 
 
 def test_moving_exports_keep_time(spinning, tmp_path):
-    clip = read_bvh(spinning.save(tmp_path / "a.bvh")[1])
+    spinning.save(tmp_path / "a.bvh")
+    clip = read_bvh(tmp_path / "a.person_1.from_10.bvh")
     joints = spinning[20].joints[1]
-    assert clip.positions[20, clip.joints.index("left_wrist")].numpy() == pytest.approx(
+    assert clip.positions[10, clip.joints.index("left_wrist")].numpy() == pytest.approx(
         (joints[20] - joints[0]) * Y_UP, abs=1e-4
     )
     stored = np.load(spinning.save(tmp_path / "a.amass.npz")[0])

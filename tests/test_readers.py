@@ -125,7 +125,7 @@ def test_data_show_draws_a_mix_of_sources(pw3d, coco_folder, tmp_path):
     ]
     config = str(ROOT / "configs/finetune_3dpw.yaml")
     assert (
-        main(["data", "show", config, f"data.root={pw3d[0]}", *coco, "--count", "8", "-o", str(tmp_path / "a.png")])
+        main(["data", "show", config, f"data.root={pw3d[0]}", "--count", "8", *coco, "-o", str(tmp_path / "a.png")])
         == 0
     )
     side_views = np.array(Image.open(tmp_path / "a.png")).reshape(2, 224, 4, 2, 168, 3)[:, :, :, 1]

@@ -1,5 +1,6 @@
 """The shipped weights, through the public interface."""
 
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -217,3 +218,8 @@ def test_save_refuses_its_own_photo_and_load_refuses_other_files(model, tmp_path
 def test_bad_argument_is_named(model, name, value):
     with pytest.raises(ValueError, match=name):
         model(BLACK, **{name: value})
+
+
+def test_scene_passes_between_processes(model):
+    scene = model(BLACK)
+    assert pickle.loads(pickle.dumps(scene)).overlay() == scene.overlay()

@@ -9,8 +9,10 @@ import torch
 import dgsynergy
 from dgsynergy.cli import main
 from dgsynergy.io.images import read_photo
+from dgsynergy.network.discriminative import DiscriminativeBranch
 from dgsynergy.recovery.views import View
 from dgsynergy.runtime import cache
+from dgsynergy.runtime.equalise import equalise
 from dgsynergy.runtime.sessions import open_session
 from tests.conftest import TRIO
 
@@ -89,3 +91,17 @@ def test_exported_network_runs_in_onnx_runtime(float32_model, truth, tmp_path):
     assert shape == pytest.approx(expected.shape.numpy(), abs=1e-3)
     assert pelvis @ view.R_view_camera == pytest.approx(expected.pelvis.numpy(), abs=1e-3)
     assert mask[0] == pytest.approx(crowd.seen[0].heatmaps.kinds()[1].numpy(), abs=1e-3)
+
+
+def test_equalising_channels_changes_no_result(tiny):
+    branch, pictures, boxes = (
+        DiscriminativeBranch(tiny),
+        torch.rand(2, 3, *tiny.view),
+        torch.tensor([[-1.0, -1, 1, 1]] * 2),
+    )
+    branch.prepare_for_inference(torch.float32)
+    branch.blocks[0].norm1.weight[3] = 50
+    before = branch(pictures, boxes).values
+    equalise(branch, pictures, boxes)
+    assert branch.blocks[0].norm1.weight[3] < 15
+    assert torch.allclose(branch(pictures, boxes).values, before, atol=1e-4)

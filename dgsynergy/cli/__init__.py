@@ -14,7 +14,11 @@ def main(argv: list[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (infer, view, train, evaluate, export):
         module.register(commands)
-    options = parser.parse_args(argv)
+    options, rest = parser.parse_known_args(argv)
+    if "overrides" in options and not any(word.startswith("-") for word in rest):
+        options.overrides += rest  # argparse loses those that follow an option
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
     try:
         return 0 if options.run(options) else SOME_FAILED
     except SetupError as error:

@@ -19,9 +19,7 @@ def register(commands: Any) -> None:
     parser.add_argument(
         "data", type=Path, help="3DPW's folder, a COCO or OCHuman JSON file, or a folder of synthetic scenes"
     )
-    parser.add_argument(
-        "-o", "--output", type=Path, default=Path("eval"), metavar="OUT", help="folder (default %(default)s)"
-    )
+    parser.add_argument("-o", "--output", type=Path, metavar="OUT", help="folder (default: eval/DATA-BOXES)")
     parser.add_argument("--boxes", choices=["true", "detected"], type=str.lower, default="true")
     parser.add_argument(
         "--subset", type=words, help="3DPW: of test,oc,pc,crowd (default all). ochuman.json: val or test"
@@ -64,6 +62,7 @@ def run(options: argparse.Namespace) -> bool:
     from dgsynergy.evaluation.run import Evaluation
 
     protocol = _protocol(options)
+    options.output = options.output or Path("eval", f"{options.data.resolve().stem}-{options.boxes}")
     if options.data.resolve() == (options.output / "results.json").resolve():
         raise SetupError(f"the results would overwrite {options.data}: choose another output folder")
     if options.limit and options.limit < len(protocol.photos):

@@ -128,9 +128,18 @@ class Job:
             key = digest(self.settings, *(frames_under(task.source) if task.source.is_dir() else [task.source]))
             people = None if self.options.redo else self.journal.people_if_done(task.place, key)
             if people is None:
+                self._spare_sidecar(task)
                 return key
             self._finished(skipped=1, people=people, videos=int(task.video), photos=int(not task.video))
         return None
+
+    def _spare_sidecar(self, task: _Task) -> None:
+        """Photo libraries keep their own notes in `a.jpg.json`."""
+        path = Path(f"{task.place}.json")
+        if ".json" in task.suffixes and path.is_file():
+            with path.open("rb") as file:
+                if not file.read(12).startswith((b'[{"image_id"', b"[]")):
+                    raise FileExistsError(f"{path} is another program's file: choose another output folder")
 
     def _intrinsics(self, photo: Photo) -> np.ndarray:
         (height, width), options = photo.size, self.options

@@ -28,5 +28,6 @@ def write_amass(file: BinaryIO, performer: Performer, root: Float[np.ndarray, "3
         surface_model_type="smplx",
         mocap_frame_rate=float(rate),
         note=note,
+        start_time=motion.times[0],
         **dict(zip(_PARTS, np.split(poses, np.cumsum(list(_PARTS.values()))[:-1], 1), strict=True)),
     )

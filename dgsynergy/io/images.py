@@ -5,8 +5,8 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache, partial
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -28,28 +28,32 @@ _REDUCED_PIXELS = 1_000_000  # a reduced copy keeps at least this many
 Picture = UInt8[np.ndarray, "h w 3"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Photo:
     size: tuple[int, int]  # height and width
     intrinsics: Float[np.ndarray, "3 3"]  # from the EXIF focal length, or else a default
-    decode: Callable[[int], Picture]  # the pixels, up to that many times smaller
+    decoder: Callable[[int], Picture]  # gives the pixels, up to that many times smaller
     path: Path | None = None
+    decoded: dict[int, Picture] = field(default_factory=dict)
 
     @classmethod
     def of(cls, pixels: Picture) -> "Photo":
         height, width = pixels.shape[:2]
-        return cls((height, width), default_intrinsics(width, height), cache(partial(_smaller, pixels)))
+        return cls((height, width), default_intrinsics(width, height), partial(_smaller, pixels))
 
     @property
     def pixels(self) -> Picture:
-        return self.decode(1)
+        return self.reduced(1)
 
     def reduced(self, step: float) -> Picture:
         """Enough pixels for a sample at every `step`th. A large JPEG decodes several times faster at that size."""
         factor = 1
         while factor < 8 and self.size[0] * self.size[1] >= _REDUCED_PIXELS * (2 * factor) ** 2:
             factor *= 2
-        return self.decode(factor if step >= factor else 1)
+        factor = factor if step >= factor else 1
+        if factor not in self.decoded:
+            self.decoded[factor] = self.decoder(factor)
+        return self.decoded[factor]
 
 
 ImageSource = str | os.PathLike | Image.Image | np.ndarray | Photo
@@ -95,7 +99,7 @@ def _open(source: ImageSource) -> Photo:
             return _with_lens(Photo.of(_upright(image, str(path))), image, path)
         sideways = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
         width, height = image.size[::-1] if sideways else image.size
-        decode = cache(partial(_decode_jpeg, path.read_bytes(), str(path)))
+        decode = partial(_decode_jpeg, path.read_bytes(), str(path))
         return _with_lens(Photo((height, width), default_intrinsics(width, height), decode), image, path)
 
 
@@ -132,7 +136,7 @@ def _with_lens(photo: Photo, image: Image.Image, path: Path | None) -> Photo:
     (height, width), intrinsics = photo.size, photo.intrinsics
     if isinstance(millimetres, int) and 10 <= millimetres <= 2000:
         intrinsics = pinhole(millimetres / _FULL_FRAME_DIAGONAL * np.hypot(width, height), width, height)
-    return Photo(photo.size, intrinsics, photo.decode, path and path.absolute())
+    return Photo(photo.size, intrinsics, photo.decoder, path and path.absolute())
 
 
 def _upright(image: Image.Image, name: str) -> Picture:

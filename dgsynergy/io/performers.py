@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation, Slerp
 @dataclass(frozen=True)
 class Performer:
     id: int
+    first_frame: int
     shape: Float[np.ndarray, "20"]
     times: Float[np.ndarray, " frames"]  # seconds
     pose: Float[np.ndarray, "frames 55 3"]  # axis-angle; the root's is in the camera frame, like `pelvis`
@@ -26,13 +27,11 @@ class Performer:
         return replace(self, pose=pose, pelvis=self.pelvis @ rotation.T)
 
     def resampled(self, rate: float) -> "Performer":
-        """At even steps from time 0, so that a video's files stay in step. The first pose holds until it starts."""
-        times = np.arange(round(self.times[-1] * rate) + 1) / rate
+        """At even steps, from its own first frame to its last."""
         if len(self.times) == 1:
-            return replace(
-                self, times=times, pose=self.pose.repeat(len(times), 0), pelvis=self.pelvis.repeat(len(times), 0)
-            )
-        held = times.clip(self.times[0], self.times[-1])
+            return self
+        times = self.times[0] + np.arange(round((self.times[-1] - self.times[0]) * rate) + 1) / rate
+        held = times.clip(max=self.times[-1])
         joints = [
             Slerp(self.times, Rotation.from_rotvec(turns))(held).as_rotvec() for turns in self.pose.swapaxes(0, 1)
         ]

@@ -19,7 +19,7 @@ DEFAULT_RATE = 30.0
 MAX_FRAMES = 1_000_000
 # Not playlists, which make FFmpeg open further files and addresses.
 _OPTIONS = {"format_whitelist": "mov,matroska,webm,avi,mpeg,mpegts,mpegvideo,asf,flv,ogg,gif"}
-_TICK = Fraction(1, 90_000)
+_TICK, _BT601 = Fraction(1, 90_000), 6
 
 
 @dataclass(frozen=True)
@@ -91,6 +91,7 @@ def write_video(file: BinaryIO, frames: Iterable[tuple[float, Picture]], size: t
         stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
         stream.height, stream.width = (side + side % 2 for side in size)  # H.264 needs even sides
         stream.pix_fmt, stream.codec_context.time_base = "yuv420p", _TICK
+        stream.codec_context.colorspace = _BT601  # unless told, players assume other colours for large frames
         for time, picture in frames:
             even = np.pad(picture, [(0, size[0] % 2), (0, size[1] % 2), (0, 0)], "edge")
             frame = av.VideoFrame.from_ndarray(even, "rgb24")

@@ -35,8 +35,13 @@ class Identity:
 
     def __init__(self, number: int, sight: Sight, time: float) -> None:
         self.id, self.time, self.last, self.sightings = number, time, sight, 1
-        self.appearance, self.metre = sight.appearance, sight.metre
+        self.appearance, self.metre, self.watched = sight.appearance, sight.metre, 0.0
         self.state, self.variance = np.stack([sight.trunk, np.zeros(2)]), np.diag([sight.noise**2, SPEED**2])
+
+    @property
+    def memory(self) -> float:
+        """A glimpse is soon forgotten, or one false alarm after another would add up to a person."""
+        return min(MEMORY, 0.15 + 8 * self.watched)
 
     def _expected(self, time: float) -> tuple[Float[np.ndarray, "2 2"], Float[np.ndarray, "2 2"]]:
         gap = time - self.time
@@ -59,7 +64,7 @@ class Identity:
         state, variance = self._expected(time)
         gain = variance[:, :1] / (variance[0, 0] + sight.noise**2)
         self.state, self.variance = state + gain * (sight.trunk - state[0]), variance - gain * variance[0]
-        self.sightings += 1
+        self.sightings, self.watched = self.sightings + 1, self.watched + min(time - self.time, 0.1)
         share = max(1 / self.sightings, min((time - self.time) / 2, 0.1))
         self.appearance = self.appearance.updated(sight.appearance, share)
         self.metre *= (sight.metre / self.metre) ** min(max(share, 0.15) * (CLEAR / sight.noise) ** 2, 1)
@@ -69,10 +74,11 @@ class Identity:
 class Identities:
     def __init__(self) -> None:
         self.known: list[Identity] = []
-        self.count = 0
+        self.count, self.previous = 0, -np.inf
 
     def name(self, sights: list[Sight], time: float) -> list[int]:
-        self.known = [identity for identity in self.known if time - identity.time <= MEMORY]
+        self.known = [one for one in self.known if one.time == self.previous or time - one.time <= one.memory]
+        self.previous = time
         costs = np.array([[identity.cost(sight, time) for identity in self.known] for sight in sights])
         costs = costs.reshape(len(sights), len(self.known)).clip(max=STRANGER)
         matches = {

@@ -28,7 +28,7 @@ from dgsynergy.tracks import Tracks
 CALM, SEARCHING = 0.39, 0.19
 FADING = 0.8  # a score's factor each time that the detector misses someone whom we follow
 CUT = 0.12  # the mean change of a thumbnail, from 0 to 1, that marks a new shot
-SHORTEST = 0.25  # seconds; a briefer track is a false alarm
+SHORTEST, LEAST_SEEN = 0.35, 0.2  # a track that is seen for fewer seconds, or less of its length, is a false alarm
 _TRUNK = [5, 6, 11, 12]
 _COLUMNS = {"pose": 165, "shape": 20, "pelvis": 3, "uncertainty": 55, "visibility": 17, "boxes": 4, "scores": 1}
 
@@ -36,7 +36,7 @@ _COLUMNS = {"pose": 165, "shape": 20, "pelvis": 3, "uncertainty": 55, "visibilit
 class _Follower:
     def __init__(self, finder: Finder, solver: Solver) -> None:
         self.finder, self.solver, self.identities = finder, solver, Identities()
-        self.previous = self.detected = -np.inf
+        self.detected = -np.inf
         self.thumbnail: np.ndarray | None = None
 
     def _is_cut(self, photo: Photo) -> bool:
@@ -48,7 +48,7 @@ class _Follower:
 
     def _boxes(self, photo: Photo, time: float) -> tuple[np.ndarray, np.ndarray]:
         known = self.identities.known
-        followed = [identity for identity in known if identity.time == self.previous]
+        followed = [identity for identity in known if identity.time == self.identities.previous]
         boxes = np.array([identity.last.box + np.tile(identity.shift(time), 2) for identity in followed]).reshape(-1, 4)
         boxes, scores = boxes.clip(0, photo.size[::-1] * 2), np.array([identity.last.score for identity in followed])
         kept = (boxes[:, 2:] - boxes[:, :2]).min(1) >= 4
@@ -81,7 +81,6 @@ class _Follower:
             )
             for k in range(len(crowd))
         ]
-        self.previous = time
         parameters = torch.cat([roma.rotmat_to_rotvec(estimate.rotations).flatten(1), *estimate[1:]], 1).cpu().numpy()
         rows = np.c_[parameters, crowd.visibility, crowd.boxes, crowd.scores].astype(np.float32)
         return zip(self.identities.name(sights, time), rows, strict=True)
@@ -99,8 +98,8 @@ def track(finder: Finder, solver: Solver, video: Video, smooth: bool, on_frame: 
         on_frame()
 
     times, body = np.array(stamps), body_at(solver.body.path)
-    shortest = min(SHORTEST, times[-1] / 2)
-    real = [person for person, seen in frames.items() if times[seen[-1]] - times[seen[0]] >= shortest]
+    fewest = min(SHORTEST * (len(times) - 1) / max(times[-1], 1e-3), len(times) / 2)
+    real = [person for person, seen in frames.items() if len(seen) >= max(fewest, LEAST_SEEN * (seen[-1] - seen[0]))]
     parts = [_fields(body, times, np.zeros(0, int), bytearray(), photo, smooth=False) | {"ids": np.zeros(0, int)}]
     for number, person in enumerate(real):
         fields = _fields(body, times, np.array(frames[person]), rows.pop(person), photo, smooth=smooth)

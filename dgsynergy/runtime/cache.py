@@ -18,7 +18,7 @@ from dgsynergy.errors import SetupError
 from dgsynergy.io.atomic import atomic_write
 from dgsynergy.io.digest import PACKAGE, digest
 
-CALIBRATION = PACKAGE / "assets" / "calibration.jpg"  # three pictures that set the detector's 8-bit ranges
+CALIBRATION = PACKAGE / "assets" / "calibration.jpg"  # three pictures that set the 8-bit ranges
 SETUP_FAILED = 2
 KEPT = 12  # entries; those used longest ago make room
 
@@ -32,7 +32,7 @@ def products_can_overflow() -> bool:
 
 def cached_graphs(weights: Path | None, backbone: str = "") -> dict[str, bytes]:
     """The network's graphs by name, or without weights the detector's. A bad entry is built again."""
-    files = [CALIBRATION, *(PACKAGE / "runtime" / name for name in ("export.py", "modules.py"))]
+    files = [CALIBRATION, *(PACKAGE / "runtime" / name for name in ("equalise.py", "export.py", "modules.py"))]
     if weights is not None:
         files += [weights, *sorted((PACKAGE / "network").glob("*.py")), *sorted(Path(backbone).glob("*.safetensors"))]
     key = digest(*files, version("onnxruntime"), platform.machine(), products_can_overflow())

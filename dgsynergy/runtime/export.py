@@ -15,12 +15,14 @@ import onnx
 import torch
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_dynamic, quantize_static
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from dgsynergy.errors import SetupError
 from dgsynergy.io.images import read_image
 from dgsynergy.network.config import NetworkConfig
 from dgsynergy.network.features import Features
 from dgsynergy.runtime.cache import CALIBRATION, SETUP_FAILED, products_can_overflow
+from dgsynergy.runtime.equalise import equalise
 from dgsynergy.runtime.modules import Answer, Detect, Look, OnePerson, ready_network
 
 _BOX = torch.tensor([[-0.5, -0.8, 0.5, 0.8]])
@@ -63,11 +65,17 @@ def _quantise_products(model: onnx.ModelProto, path: Path, chosen: Callable[[lis
         onnx.save(model, path)
 
 
+def write_backbone_graph(module: nn.Module, inputs: tuple[Tensor, ...], path: Path) -> None:
+    """Only DINOv2's matrices are large enough to repay rounding."""
+    _quantise_products(_to_onnx(module, inputs), path, lambda shape: min(shape) >= 384)
+
+
 def write_network_graphs(weights: Path, folder: Path) -> None:
     network = ready_network(weights)
     picture, people = _picture(network.config), network.config.people
-    # Only the backbone's matrices are large enough to repay rounding.
-    _quantise_products(_to_onnx(Look(network), (picture, _BOX)), folder / "look", lambda shape: min(shape) >= 384)
+    middles = torch.tensor(read_image(CALIBRATION)).unflatten(0, (3, -1)).permute(0, 3, 1, 2)[..., 140:500] / 255
+    equalise(network.discriminative, F.interpolate(middles, network.config.view, mode="area"), _BOX.repeat(3, 1))
+    write_backbone_graph(Look(network), (picture, _BOX), folder / "look")
     features: Features = network.discriminative(picture, _BOX)
     prompts = _BOX.repeat(1, people, 1), torch.rand(1, people, 17, 3), torch.ones(1, people).bool(), torch.ones(1)
     onnx.save(_to_onnx(Answer(network), (picture, *features, *prompts)), folder / "answer")
