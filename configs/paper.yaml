@@ -1,4 +1,4 @@
-# The paper's scale, for GPUs. data.root holds bedlam/, coco/ and 3dpw/; a source of weight 0 is not read.
+# The paper's scale, for GPUs. data.root holds bedlam/, coco/, 3dpw/ and the body; a source of weight 0 is not read.
 stage: full
 output: ${runs}/paper
 network:
@@ -29,6 +29,7 @@ gradient_checkpointing: true
 lifting_batch: 0
 data:
   workers: 8
+  body: ${data.root}/SMPLX_NEUTRAL.npz  # the model of BEDLAM's betas
   sources:
     bedlam: {format: bedlam, labels: bedlam/training_labels/all_npz_12_training, images: bedlam/training_images, weight: 0.6}
     coco: {format: coco, labels: coco/annotations/person_keypoints_train2017.json, images: coco/train2017, weight: 0.3}

@@ -85,7 +85,8 @@ class Result(Rows):
         """Open an .npz that `save` wrote. Rigged exports of a result on an official body need its `body` file."""
         try:
             with np.load(path, allow_pickle=False) as file:
-                stored: dict[str, Any] = dict(file)
+                known = {"format_version", *(entry.name for entry in fields(cls))} - set(cls.UNSAVED)
+                stored: dict[str, Any] = {name: file[name] for name in file if name in known}
             version = int(stored.pop("format_version"))
             if version <= FORMAT_VERSION:
                 if version == 1:  # it held photos alone, and not their size

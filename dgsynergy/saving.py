@@ -70,11 +70,18 @@ def _save(
         cast = Cast(result, frames, times)
         stem, ending = path.name[: -len(suffix)], path.name[-len(suffix) :]
         write = cast.write_bvh if suffix == ".bvh" else cast.write_amass
-        files = {path: cast.write_glb} if suffix == ".glb" else {}
-        for one in cast.performers if suffix != ".glb" else []:
-            # These formats start at a person's first frame, and BVH has no other place to say which that is.
-            name = f"{stem}.{one.name}{f'.from_{one.first_frame}' * (one.first_frame > 0)}{ending}"
-            files[path.with_name(name) if len(cast.performers) > 1 else path] = partial(write, one)
+        if suffix == ".glb":
+            files = {path: cast.write_glb}
+        elif len(cast.performers) == 1:
+            files = {path: partial(write, cast.performers[0].from_the_start())}
+        else:  # each starts at its person's first frame, and BVH has no other place to say which that is
+            names = (
+                f"{stem}.{one.name}{f'.from_{one.first_frame}' * (one.first_frame > 0)}" for one in cast.performers
+            )
+            files = {
+                path.with_name(name + ending): partial(write, one)
+                for name, one in zip(names, cast.performers, strict=True)
+            }
     protected = {source.resolve() for source in (*inputs, result.body_file) if source}
     if clash := next((target for target in files if target.resolve() in protected), None):
         raise ValueError(f"{clash} is this result's own photo, video or body: choose another name")

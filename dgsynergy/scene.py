@@ -67,7 +67,7 @@ class Scene(_Meshes):
 
         source = self.photo if image is None else image
         if source is None:
-            raise ValueError("a loaded scene does not hold its photo: call scene.overlay(image).save(path)")
+            raise ValueError("this scene does not hold its photo: call scene.overlay(image).save(path)")
         return Image.fromarray(overlay(read_image(source), self.vertices, self.faces, self.intrinsics, self.ids))
 
     def save(self, path: str | os.PathLike) -> list[Path]:

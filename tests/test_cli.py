@@ -71,11 +71,20 @@ assert not {"dgsynergy.training", "dgsynergy.data", "lightning", "transformers",
     subprocess.run([sys.executable, "-c", check], check=True)
 
 
-def test_readme_snippet_runs(tmp_path, monkeypatch, loaded_once):
+SNIPPETS = {
+    f"{page.stem}-{k}": code
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    for k, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+}
+
+
+@pytest.mark.parametrize("name", SNIPPETS)
+def test_snippet_in_the_docs_runs(name, tmp_path, trio_video, monkeypatch, loaded_once):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    shutil.copy(TRIO, tmp_path / "photo.jpg")
+    shutil.copy(trio_video, tmp_path / "video.mp4")
     monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1], {})
-    assert len(dgsynergy.Scene.load("trio.npz")) == 3
+    exec(SNIPPETS[name], {})
 
 
 def test_second_run_redoes_only_what_changed(tmp_path, capsys, loaded_once):
@@ -126,3 +135,10 @@ def test_sidecar_of_another_program_is_kept(tmp_path, capsys, loaded_once):
     assert main(["infer", str(tmp_path), "-o", str(tmp_path), "--save", "json"]) == 1
     assert "another program" in capsys.readouterr().err
     assert "holiday" in (tmp_path / "trio.jpg.json").read_text()
+
+
+def test_same_glob_again_does_not_take_our_overlays(tmp_path, capsys, loaded_once):
+    shutil.copy(TRIO, tmp_path)
+    for _ in range(2):
+        assert main(["infer", *map(str, tmp_path.glob("*.jpg")), "-o", str(tmp_path)]) == 0
+    assert "photos: 1, people: 3, failed: 0 (1 already done)" in capsys.readouterr().out

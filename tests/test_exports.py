@@ -113,7 +113,7 @@ def test_version_1_result_opens_whole(scene, tmp_path):
     names = "global_orient body_pose left_hand_pose right_hand_pose jaw_pose betas expression transl vertices"
     rest = "visibility uncertainty boxes scores faces intrinsics body"
     stored = {name: getattr(scene, name) for name in f"{names} joints keypoints3d keypoints2d {rest}".split()}
-    np.savez(tmp_path / "old.npz", format_version=1, **stored)
+    np.savez(tmp_path / "old.npz", format_version=1, extra=0, **stored)
     loaded = dgsynergy.Scene.load(tmp_path / "old.npz")
     assert all(np.array_equal(getattr(loaded, name), value) for name, value in stored.items())
     assert (loaded.size, loaded.ids.tolist()) == ((480, 640), [0, 1, 2])

@@ -1,4 +1,5 @@
 import struct
+import warnings
 import zlib
 
 import numpy as np
@@ -124,3 +125,11 @@ def test_large_jpeg_decoded_small_gives_the_result_of_its_png(model, tmp_path, o
         - model(read_image(tmp_path / "a.jpg"), boxes=boxes).keypoints2d
     )
     assert np.linalg.norm(apart, axis=-1).mean() < 2 * 5001 / 640
+
+
+@pytest.mark.parametrize("tail", [b"", b"\x01\x1a\x00\x02\x00\x00\x00\x03ab\x00\x00\x00\x00\x00\x00", None])
+def test_damaged_exif_does_not_cost_the_picture(tmp_path, tail):
+    turned = b"Exif\0\0MM\0*\0\0\0\x08\0\x02\x01\x12\0\x03\0\0\0\x01\0\x06\0\0"
+    Image.fromarray(PIXELS).save(tmp_path / "a.jpg", exif=b"Exif\0\0rubbish!" if tail is None else turned + tail)
+    with warnings.catch_warnings(action="ignore"):
+        assert read_image(tmp_path / "a.jpg").shape == ((12, 20, 3) if tail is None else (20, 12, 3))

@@ -58,8 +58,8 @@ def test_backbone_skips_only_patches_outside_the_box(tiny):
 def test_decoding_of_two_peaks():
     cells, peaks = cell_centres(64, 48, "cpu"), torch.tensor([[0.31, -0.42], [-0.4, 0.5]])
     heat = torch.tensor([0.7, 0.3]) @ (-squared_distances(peaks, cells) / (2 * 0.025**2)).softmax(-1)
-    sure = torch.full((1, 1), 20.0)
-    maps = Heatmaps(heat.log()[None, None], cells[None], *[sure] * 4, torch.zeros(1, 64, 48)).of_view(0)
+    sure = torch.full((1,), 20.0)
+    maps = Heatmaps(heat.log()[None], cells, *[sure] * 4, torch.zeros(64, 48))
     assert maps.peaks()[0].tolist() == pytest.approx([0.31, -0.42, 0.7], abs=0.01)
     assert maps.keypoints()[0].tolist() == pytest.approx([0.097, -0.144, 0.7], abs=0.01)
     assert maps.near(torch.tensor([[-0.35, 0.5]])).peaks()[0].tolist() == pytest.approx([-0.4, 0.5, 1], abs=0.01)

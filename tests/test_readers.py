@@ -130,3 +130,23 @@ def test_data_show_draws_a_mix_of_sources(pw3d, coco_folder, tmp_path):
     )
     side_views = np.array(Image.open(tmp_path / "a.png")).reshape(2, 224, 4, 2, 168, 3)[:, :, :, 1]
     assert 0 < (side_views != 40).any((1, 3, 4)).sum() < 8  # only 3DPW's people have 3D labels
+
+
+def test_agora_has_its_own_folder_and_no_trans_cam(tmp_path, other_body, bank, capsys):
+    joints = lookalikes.write_bedlam(tmp_path, "agora-body", other_body, bank)
+    labels = dict(np.load(tmp_path / "labels/agora-body.npz"))
+    labels["cam_ext"][:, :3, 3] += labels.pop("trans_cam")
+    labels["shape"][:, 10] = [0, 0, 0.9, 0]
+    np.savez(tmp_path / "labels/agora-body.npz", **labels)
+    np.savez(tmp_path / "labels/not_downloaded.npz", imgname=["a.png"])
+    (tmp_path / "images/agora-body/png").rename(tmp_path / "images/images")
+    photo, _ = read_bedlam(tmp_path / "labels", tmp_path / "images")
+    assert photo.bodies.pelvis[0] == pytest.approx(joints[0, 0], abs=0.04)
+    assert np.isnan(photo.bodies.pelvis[1]).all()  # a child
+    assert capsys.readouterr().err.count("not_downloaded") == 1
+
+
+def test_resized_picture_is_not_paired_with_its_old_labels(coco_folder, tmp_path):
+    Image.open(coco_folder / "trio.jpg").reduce(2).save(tmp_path / "trio.jpg")
+    with pytest.raises(dgsynergy.ImageError, match=r"320x240.*640x480"):
+        coco_photos(read_labels(coco_folder / "labels.json"), tmp_path)[0].read()

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -176,3 +177,15 @@ def test_whole_body_points_set_fingers_feet_jaw_and_expression(model, other_body
     assert (fine < 0.6 * coarse).all(), (coarse, fine)
     assert found.jaw_pose[0, 0] == pytest.approx(0.25, abs=0.08)
     assert found.expression[0] @ shape[0, 10:].numpy() > 1
+
+
+@pytest.mark.parametrize("listed", ["cam1/1.jpg", 1])
+def test_one_entry_never_answers_for_two_pictures(keypoints, tmp_path, listed):
+    for camera in ("cam1", "cam2"):
+        (tmp_path / camera).mkdir()
+        shutil.copy(TRIO, tmp_path / camera / "1.jpg")
+    (tmp_path / "k.json").write_text(json.dumps([{"image_id": listed, "keypoints": keypoints[0].ravel().tolist()}]))
+    source = open_source(tmp_path / "k.json", CPU)
+    assert len(source.people(read_photo(tmp_path / "cam1/1.jpg"))) == 1
+    with pytest.raises(dgsynergy.ImageError, match="several pictures") if listed == 1 else nullcontext():
+        assert len(source.people(read_photo(tmp_path / "cam2/1.jpg"))) == 0

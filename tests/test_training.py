@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -20,6 +18,7 @@ from dgsynergy.training.lifting_stage import LiftingStage
 from dgsynergy.training.run import STAGES, Batches, train
 from dgsynergy.training.sources import view_samples
 from tests.conftest import ROOT, TRIO
+from tests.test_evaluation import torchrun
 
 ORDER = ("autoencoder", "denoiser", "controlnet", "lifting", "keypoints", "full")
 
@@ -128,11 +127,12 @@ def test_shipped_regressor_fits_labelled_photos(runs, tmp_path):
     ("override", "message"),
     [("stepz=3", "stepz"), ("steps=many", "many"), ("stage=x", "unknown stage"), ("start_from=[]", "needs a trained"),
      ("data.root=nowhere", "nowhere"), ("output=${runs}/keypoints", "overwrite"), ("batch=0", "batch"),
+     ("data.workers=-1", "workers"),
      ("rate_factors.haed=1", "haed"), ("network.fusion=x", "fusion"), ("network.diffusion=x", "small preset"),
      ("data.body=nowhere", "data.body")],
 )  # fmt: skip
 def test_wrong_call_is_one_line(runs, capsys, override, message):
-    assert main(["train", str(runs / "full.yaml"), override]) == 2
+    assert main(["train", str(runs / "full.yaml"), "output=${runs}/wrong", override]) == 2
     assert message in capsys.readouterr().err.splitlines()[-1]
 
 
@@ -151,8 +151,11 @@ def test_version_1_checkpoint_resumes(runs, tmp_path):
     stored = torch.load(tmp_path / "last.ckpt")
     stored["state_dict"].pop("network.keypoints.surfaces.weight", None)
     torch.save(stored | {"dgsynergy": {"format_version": 1, "stage": "keypoints"}}, tmp_path / "last.ckpt")
-    train(replace(config, steps=4))
-    assert torch.load(tmp_path / "last.ckpt")["global_step"] == 4
+    for steps in (3, 4):
+        train(replace(config, steps=steps))
+        assert torch.load(tmp_path / "last.ckpt")["global_step"] == steps
+    with pytest.raises(dgsynergy.SetupError, match="another `learning_rate`"):
+        train(replace(config, learning_rate=1))
 
 
 @pytest.mark.parametrize("row", ["camf", "concat", "dinov2", "diffusion", "untrained_denoiser"])
@@ -178,8 +181,8 @@ def test_two_processes_split_each_batch_and_train(runs, tmp_path):
     samples = view_samples(config)
     shares = [Batches(replace(config, devices=2), samples, rank, 0).batch(1)["picture"] for rank in range(2)]
     assert torch.equal(torch.stack(shares, 1).flatten(0, 1), Batches(config, samples, 0, 0).batch(1)["picture"])
-    options = ["devices=2", "accelerator=cpu", "gradient_checkpointing=true", f"output={tmp_path}"]
-    subprocess.run([sys.executable, ROOT / "tools/train.py", runs / "full.yaml", *options], check=True)
+    options = ["accelerator=cpu", "gradient_checkpointing=true", f"output={tmp_path}"]
+    assert torchrun("train.py", runs / "full.yaml", *options).count("samples a second") == 1  # one run, not two
     assert read_weights(tmp_path / "weights.safetensors").tensors["head.summarise.weight"].any()
 
 
@@ -222,7 +225,7 @@ def test_paper_preset_trains_on_a_diffusers_pipeline_and_stores_only_its_own(tin
     sizes = f"backbone={tiny.backbone} diffusion={tmp_path}/sd taps=[1,2] view=[112,112]"
     sizes += " latent_grid=[8,8] people=2 width=48 regressor_width=32"
     options = f"data.sources.bedlam.weight=0 data.sources.coco.weight=0 data.root={pw3d[0]}"
-    options += " data.sources.3dpw.images=. data.workers=0"
+    options += " data.body='' data.sources.3dpw.images=. data.workers=0"
     options += f" steps=2 batch=2 checkpoint_every=2 output={tmp_path} accelerator=cpu"
     assert (
         main(

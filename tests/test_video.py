@@ -31,15 +31,17 @@ def test_written_video_keeps_uneven_times_and_odd_sizes(tmp_path):
     assert [photo.pixels.mean() for _, photo in read] == pytest.approx([0, 40, 80, 120, 160], abs=3)
 
 
-@pytest.mark.parametrize("degrees", [90, 180, 270])
-def test_rotation_tag_gives_upright_frames(tmp_path, degrees):
+@pytest.mark.parametrize(("degrees", "mirrored"), [(90, False), (180, False), (270, False), (0, True), (90, True)])
+def test_rotation_tag_gives_upright_frames(tmp_path, degrees, mirrored):
     upright = np.zeros((64, 32, 3), np.uint8)
     upright[:16, :16] = 255
-    stored = np.ascontiguousarray(np.rot90(upright, -degrees // 90))
+    stored = np.ascontiguousarray(np.rot90(np.fliplr(upright) if mirrored else upright, -degrees // 90))
     with av.open(tmp_path / "a.MOV", "w", "mov") as container:
         stream = container.add_stream("libx264", 30, height=stored.shape[0], width=stored.shape[1])
-        stream.set_display_rotation(degrees)  # anticlockwise, in FFmpeg's convention
+        stream.set_display_rotation(degrees, hflip=mirrored)  # anticlockwise, in FFmpeg's convention
+        container.metadata["title"] = "cafe"
         container.mux([*stream.encode(av.VideoFrame.from_ndarray(stored, "rgb24")), *stream.encode()])
+    (tmp_path / "a.MOV").write_bytes((tmp_path / "a.MOV").read_bytes().replace(b"cafe", b"caf\xe9"))  # not UTF-8
     ((_, photo),) = Video(tmp_path / "a.MOV")
     assert np.abs(photo.pixels - upright.astype(int)).mean() < 3
 
@@ -172,3 +174,13 @@ def test_frames_of_nobody_give_empty_scenes(model, tmp_path, loaded_once):
         (2, 0.4, 0),
     ]
     assert [scene.frame for scene in model.stream(tmp_path / "clip.overlay.mp4")] == [0, 1, 2]
+
+
+def test_smoothing_stops_at_a_cut(model, tmp_path):
+    wide = Image.open(TRIO).crop((320, 0, 640, 480))
+    close = wide.crop((60, 100, 273, 420)).resize(wide.size).point(lambda level: 0.7 * level)
+    for number in range(10):
+        (wide if number < 5 else close).save(tmp_path / f"{number}.bmp")
+    steadied, raw = (model.track(tmp_path, rate=10, smooth=smooth) for smooth in (True, False))
+    assert steadied.frames.tolist() == raw.frames.tolist()
+    assert np.linalg.norm(steadied.keypoints2d - raw.keypoints2d, axis=-1).mean(1).max() < 10

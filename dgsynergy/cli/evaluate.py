@@ -41,6 +41,8 @@ def _protocol(options: argparse.Namespace) -> "Protocol":
     from dgsynergy.evaluation.synthetic import Synthetic
 
     data = options.data
+    if options.smpl and not (data / "sequenceFiles").is_dir():
+        raise SetupError(f"--smpl is for 3DPW, and {data} has no sequenceFiles")
     if data.is_file():
         return KeypointAP(data, options.images, ",".join(options.subset or []))
     if any((data / name).is_dir() for name in ("sequenceFiles", "imageFiles")):
@@ -62,7 +64,9 @@ def run(options: argparse.Namespace) -> bool:
     from dgsynergy.evaluation.run import Evaluation
 
     protocol = _protocol(options)
-    options.output = options.output or Path("eval", f"{options.data.resolve().stem}-{options.boxes}")
+    options.output = options.output or Path(
+        "eval", "-".join([options.data.resolve().stem, *(options.subset or ()), options.boxes])
+    )
     if options.data.resolve() == (options.output / "results.json").resolve():
         raise SetupError(f"the results would overwrite {options.data}: choose another output folder")
     if options.limit and options.limit < len(protocol.photos):
@@ -72,7 +76,8 @@ def run(options: argparse.Namespace) -> bool:
     make_folder(options.output)
     measured = evaluation.measure_all()
     if this_rank().number == 0:
-        report = summary(evaluation, measured, Path(options.weights or SHIPPED_WEIGHTS), options.worst)
+        settings = {name: str(getattr(options, name)) for name in ("data", "subset", "keypoints", "refine", "fast")}
+        report = summary(evaluation, measured, Path(options.weights or SHIPPED_WEIGHTS), settings, options.worst)
         print(json.dumps(report["figures"]["all"], indent=2) if protocol.name == "synthetic" else table(report))
         write_report(options.output, evaluation, report)
     return not any(entry.failure for entry in measured)

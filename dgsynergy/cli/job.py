@@ -38,9 +38,10 @@ class _Task(NamedTuple):
     suffixes: list[str]
 
 
-def _plan(options: argparse.Namespace) -> list[_Task]:
+def _plan(options: argparse.Namespace, journal: Journal) -> list[_Task]:
     """Every mistake in the call surfaces here, before a model loads."""
-    places = mirror(options.inputs, options.output, folders_are_videos=options.frames is not None)
+    inputs = [path for path in options.inputs if not journal.wrote(path)] or options.inputs  # as in a second `*.jpg`
+    places = mirror(inputs, options.output, folders_are_videos=options.frames is not None)
     if not places or not any(path.exists() for path in options.inputs):
         raise SetupError(f"no pictures or videos at {', '.join(map(str, options.inputs))}")
     tasks = []
@@ -49,7 +50,7 @@ def _plan(options: argparse.Namespace) -> list[_Task]:
         tasks.append(_Task(source, place, video, [suffix for pair in options.save if (suffix := pair[video])]))
     if any(len(task.suffixes) < len(options.save) for task in tasks):
         print("dgsynergy: obj and ply hold one frame, so videos get none; glb is animated", file=sys.stderr)
-    if not any(task.suffixes for task in tasks):
+    if not (tasks := [task for task in tasks if task.suffixes]):
         raise SetupError("there is nothing to write")
     read = {Path(path).resolve() for path in (*places, options.body, options.weights, options.keypoints) if path}
     written = (Path(f"{task.place}{suffix}") for task in tasks for suffix in task.suffixes)
@@ -80,8 +81,8 @@ class Job:
         self.options = options
         if options.intrinsics and not (min(options.intrinsics[:2]) >= 1 and np.abs(options.intrinsics).max() < 1e6):
             raise SetupError("--intrinsics must be finite pixels, with FX and FY positive")
-        self.tasks = this_rank().share(_plan(options))
         self.journal, self.settings, self.counts = Journal(options.output), _settings(options), Counter[str]()
+        self.tasks = this_rank().share(_plan(options, self.journal))
         console = Console(stderr=True, soft_wrap=True)
         columns = *Progress.get_default_columns(), MofNCompleteColumn()
         self.progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)

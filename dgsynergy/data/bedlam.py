@@ -1,5 +1,6 @@
 """BEDLAM's and AGORA's training labels: an .npz for each scene, with a row for each person in each picture."""
 
+import sys
 import zipfile
 from pathlib import Path
 
@@ -26,30 +27,36 @@ def read_bedlam(labels: Path, images: Path, smplx: Path | None = None) -> list[L
     body, photos = Body(OPEN_BODY), []
     convert = ShapeConverter(Body(smplx), body) if smplx else None
     for path in paths:
-        folder = next((f for f in (images / path.stem / "png", images / path.stem) if f.is_dir()), images)
         try:
             with np.load(path, allow_pickle=False) as file:
-                photos += _scene(file, folder, "closeup" in path.stem, body, convert)
+                first = str(file["imgname"][0]).replace("\\", "/")
+                places = images / path.stem / "png", images / path.stem, images / "images", images
+                if folder := next((place for place in places if (place / first).exists()), None):
+                    photos += _scene(file, folder, path.stem, body, convert)
+                else:
+                    print(f"dgsynergy: skipping {path.name}: no {first} under {images}", file=sys.stderr)
         except (OSError, KeyError, ValueError, IndexError, zipfile.BadZipFile) as error:
             raise SetupError(f"{path} is not a BEDLAM or AGORA label file: {error!r}") from error
     return photos
 
 
 def _scene(
-    file: np.lib.npyio.NpzFile, folder: Path, sideways: bool, body: Body, convert: ShapeConverter | None
+    file: np.lib.npyio.NpzFile, folder: Path, scene: str, body: Body, convert: ShapeConverter | None
 ) -> list[LabelledPhoto]:
     pose = torch.from_numpy(file["pose_cam"].astype(np.float32)).view(-1, 55, 3)
     shape = torch.zeros(len(pose), 20)
     if convert is not None:
         shape[:, :10] = torch.from_numpy(file["shape"][:, :10])
         shape = convert(shape)
-    transl = file["trans_cam"] + (file["cam_ext"][:, :3, 3] if "cam_ext" in file else 0)
+    transl = file["cam_ext"][:, :3, 3] + file.get("trans_cam", 0)  # AGORA has only the first
     pelvis = (transl + body.joint_template[0].numpy()).astype(np.float32)
     keypoints3d = np.empty((len(pose), 17, 3), np.float32)
     for rows in torch.arange(len(pose)).split(4096):
         rotations = roma.rotvec_to_rotmat(pose[rows])
         keypoints3d[rows.numpy()] = body.keypoints(rotations, shape[rows], body.skeleton(rotations, shape[rows]))
     keypoints3d += pelvis[:, None]
+    if "agora" in scene:  # its eleventh beta blends towards a child, whose distance would be wrong for our adult
+        pelvis[file["shape"][:, 10:].sum(1) > 0.3] = np.nan
     pixels, cameras = file["gtkps"][..., :2].astype(np.float32), file["cam_int"].astype(float)
     keypoints = np.concatenate([pixels[:, _FACE], limb_regressor().numpy() @ pixels[:, :55]], 1)
 
@@ -70,7 +77,7 @@ def _scene(
                 covered=EVERY_KEYPOINT,
                 subjects=np.flatnonzero(fit).tolist(),
                 bodies=BodyLabels(pose.numpy()[people], betas, None, pelvis[people], keypoints3d[people]),
-                sideways=sideways,
+                sideways="closeup" in scene,
             )
         )
     return photos

@@ -19,7 +19,8 @@ def read_labels(path: Path, split: str = "") -> dict:
     """In COCO's layout, with every field that scoring needs. `split` applies to OCHuman's native file."""
     try:
         content = json.loads(path.read_bytes())
-        content = content if "annotations" in content else _from_ochuman(content, split)
+        native = "annotations" not in content
+        content = _from_ochuman(content, split) if native else content
         people = [person for person in content["annotations"] if "keypoints" in person]
         for number, person in enumerate(people, 1):
             points = np.array(person["keypoints"] or [0] * 51, float)
@@ -35,14 +36,22 @@ def read_labels(path: Path, split: str = "") -> dict:
             }
             person.setdefault("iscrowd", 0)
             person.setdefault("area", width * height)
-        images = [{key: image[key] for key in ("id", "file_name", "width", "height")} for image in content["images"]]
+        kinds = {"file_name": str, "width": int, "height": int}
+        images = [
+            {"id": image["id"]} | {key: kind(image[key]) for key, kind in kinds.items()} for image in content["images"]
+        ]
     except OSError as error:
         raise SetupError(f"cannot read {path} ({error.strerror}): check the path") from error
     except (ValueError, KeyError, TypeError, IndexError) as error:
         raise SetupError(f"{path} is not a COCO or OCHuman keypoint file in UTF-8 or UTF-16: {error!r}") from error
     if not any(person["num_keypoints"] for person in people):
         raise SetupError(f"{path} has no labelled keypoints{f' in its {split} split' if split else ''}")
-    return {"images": images, "annotations": people, "categories": [{"id": 1, "name": "person"}]}
+    return {
+        "images": images,
+        "annotations": people,
+        "categories": [{"id": 1, "name": "person"}],
+        "info": {"split": split * native},
+    }
 
 
 def _from_ochuman(content: dict, split: str) -> dict:
@@ -98,6 +107,7 @@ def coco_photos(labels: dict, images: Path, zoom: float = 1.0) -> list[LabelledP
                 visible=np.where(covered & marks_hidden, points[..., 2] == 2, np.nan),
                 covered=covered,
                 subjects=np.flatnonzero(fit_subjects(boxes, labelled)).tolist(),
+                size=(image["height"], image["width"]),
                 name=str(name.with_suffix("")),
             )
         )

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from dgsynergy.body.joints import BODY_JOINTS
+from dgsynergy.errors import ImageError
 from dgsynergy.io.images import Picture, read_image
 from dgsynergy.people.boxes import bounds, padded
 
@@ -64,6 +65,7 @@ class LabelledPhoto:
     surfaces: Path | None = None  # a picture from `encode_surfaces`
     smpl: SmplLabels | None = None
     sideways: bool = False  # the file must be turned clockwise to fit the labels
+    size: tuple[int, int] | None = None  # the height and width that the labels state
     name: str = ""  # the same in every copy of a data set that we can score
 
     @property
@@ -71,6 +73,9 @@ class LabelledPhoto:
         return int.from_bytes(hashlib.sha256(self.name.encode()).digest()[:8], "little", signed=True)
 
     def turned(self, pixels: Picture) -> Picture:
+        if self.size and np.abs(np.subtract(pixels.shape[:2], self.size)).max() > 1:
+            sizes = (f"{width}x{height}" for height, width in (pixels.shape[:2], self.size))
+            raise ImageError("{}: it is {} when upright, but its labels are for {}".format(self.path, *sizes))
         return np.ascontiguousarray(np.rot90(pixels, -1)) if self.sideways else pixels
 
     def read(self) -> Picture:

@@ -18,6 +18,8 @@ _FIGURES = ("ap", "ap50", "ap75", "ap_medium", "ap_large", "ar")
 class KeypointAP(Protocol):
     def __init__(self, path: Path, images: Path | None, split: str) -> None:
         self.labels = read_labels(path, split)
+        if split != self.labels["info"]["split"]:
+            raise SetupError(f"{path} is scored whole: --subset divides only OCHuman's native ochuman.json")
         if images is None:  # where the downloads put them
             split_name = path.stem.rpartition("_")[2]
             nearby = [

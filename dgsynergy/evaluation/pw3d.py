@@ -14,6 +14,7 @@ from dgsynergy.evaluation.protocol import Answer, Columns, Protocol, Table, join
 from dgsynergy.evaluation.smpl import SmplKit
 
 SUBSETS = ("test", "oc", "pc", "crowd")
+TEST_SEQUENCES = 24
 _WHOLE = range(10**6)
 _OBJECTS = (
     *(
@@ -63,7 +64,7 @@ class Pw3d(Protocol):
             super().__init__("3dpw-standard", f"{method}; true intrinsics", [])
         self.kit = kit
         self.members: dict[str, set[str]] = {subset: set() for subset in subsets}
-        files = [(split, path) for split in SPLITS for path in sequence_files(root, split)]
+        files = [(split, path) for split in reversed(SPLITS) for path in sequence_files(root, split)]
         for split, path in files:
             ranges = {subset: frames for subset in subsets if (frames := _frames(subset, split, path.stem))}
             for photo in read_sequence(root, path) if ranges else []:
@@ -75,6 +76,8 @@ class Pw3d(Protocol):
             raise SetupError(
                 f"no frames of {', '.join(subsets)} in {root}: unpack sequenceFiles.zip and imageFiles.zip there"
             )
+        if "test" in subsets and (count := len(sequence_files(root, "test"))) != TEST_SEQUENCES:
+            self.notes.append(f"the test split here has {count} sequences, and 3DPW's has {TEST_SEQUENCES}")
         for subset in subsets:
             if absent := [
                 name for name in _EXPECTED[subset] if not any(path.stem.startswith(name) for _, path in files)

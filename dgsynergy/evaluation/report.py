@@ -20,7 +20,9 @@ FORMAT_VERSION = 1
 _TILE = (224, 168)
 
 
-def summary(evaluation: Evaluation, measured: list[Measured], weights: Path, worst: int) -> dict:
+def summary(
+    evaluation: Evaluation, measured: list[Measured], weights: Path, settings: dict[str, str], worst: int
+) -> dict:
     protocol, boxes = evaluation.protocol, "detected" if evaluation.detect else "true"
     trained_on = set(read_weights(weights).trained_on.tolist())
     seen = sum(bool(photo.name) and photo.key in trained_on for photo in protocol.photos)
@@ -28,6 +30,8 @@ def summary(evaluation: Evaluation, measured: list[Measured], weights: Path, wor
     notes = list(protocol.notes)
     if seen:
         notes.append(f"the weights were tuned on {seen} of the {len(protocol.photos)} frames scored here")
+    if not trained_on and protocol.photos[0].name:
+        notes.append("these weights do not record which pictures they were trained on")
     if failures:
         notes.append(f"{len(failures)} pictures could not be read; their people count as missed")
     cases = (
@@ -40,10 +44,10 @@ def summary(evaluation: Evaluation, measured: list[Measured], weights: Path, wor
         "format_version": FORMAT_VERSION,
         "protocol": f"{protocol.name}/{boxes}-boxes",
         "method": protocol.method,
-        "weights": weights.name,
+        "weights": str(weights),
+        "settings": settings,
         "body": evaluation.model.body.path.name,
-        "refined": evaluation.model.solver.refine is not None,
-        "frames_tuned_on": seen,
+        "frames_tuned_on": seen if trained_on else None,
         "notes": notes,
         "figures": protocol.summarise([entry.columns for entry in measured]),
         "worst": [
@@ -65,7 +69,9 @@ def table(report: dict) -> str:
     rows.insert(1, ["-" * width for width in widths])
     lines = ["| " + " | ".join(map(str.rjust, row, widths)) + " |" for row in rows]
     notes = (f"Note: {note}." for note in report["notes"])
-    return "\n".join([f"Protocol {report['protocol']}: {report['method']}.", "", *lines, "", *notes]).strip()
+    return "\n".join(
+        [f"Protocol {report['protocol']} on {report['settings']['data']}: {report['method']}.", "", *lines, "", *notes]
+    ).strip()
 
 
 def _tile(evaluation: Evaluation, case: dict, place: int) -> np.ndarray:

@@ -2,16 +2,17 @@
 
 import io
 import os
+import struct
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float, UInt8
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 from pillow_heif import register_heif_opener
 
 from dgsynergy.camera import default_intrinsics, pinhole
@@ -23,6 +24,16 @@ MAX_PIXELS = 256_000_000
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")  # not EPS, which Pillow hands to a program
 _PILLOW_LIMIT = threading.Lock()  # Pillow's size limit is below a phone's photos, and lifting it is global
 _FULL_FRAME_DIAGONAL = 43.27  # millimetres
+# Pillow's `exif_transpose` also rewrites the EXIF, and fails on any odd tag.
+_TURNS = {
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_270",
+    7: "TRANSVERSE",
+    8: "ROTATE_90",
+}
 _REDUCED_PIXELS = 1_000_000  # a reduced copy keeps at least this many
 
 Picture = UInt8[np.ndarray, "h w 3"]
@@ -97,7 +108,7 @@ def _open(source: ImageSource) -> Photo:
         check_size(*image.size, str(path))
         if image.format not in ("JPEG", "MPO"):
             return _with_lens(Photo.of(_upright(image, str(path))), image, path)
-        sideways = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        sideways = _tag(image, ExifTags.Base.Orientation) in (5, 6, 7, 8)
         width, height = image.size[::-1] if sideways else image.size
         decode = partial(_decode_jpeg, path.read_bytes(), str(path))
         return _with_lens(Photo((height, width), default_intrinsics(width, height), decode), image, path)
@@ -118,7 +129,7 @@ def _decoding(name: str) -> Iterator[None]:
         raise
     except UnidentifiedImageError as error:
         raise ImageError(f"{name}: not a picture in a format that we read ({', '.join(_FORMATS)})") from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
         raise ImageError(f"{name}: {getattr(error, 'strerror', None) or error}".strip()) from error
     finally:
         Image.MAX_IMAGE_PIXELS = limit
@@ -131,18 +142,26 @@ def _decode_jpeg(content: bytes, name: str, factor: int) -> Picture:
         return _upright(image, name)
 
 
+def _tag(image: Image.Image, tag: int) -> int:
+    """0 unless it is there. Editors often leave damaged EXIF on a good picture."""
+    with suppress(SyntaxError, ValueError, TypeError, OSError, struct.error):
+        value = image.getexif().get(tag) or image.getexif().get_ifd(ExifTags.IFD.Exif).get(tag)
+        return value if isinstance(value, int) else 0
+    return 0
+
+
 def _with_lens(photo: Photo, image: Image.Image, path: Path | None) -> Photo:
-    millimetres = image.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
+    millimetres = _tag(image, ExifTags.Base.FocalLengthIn35mmFilm)
     (height, width), intrinsics = photo.size, photo.intrinsics
-    if isinstance(millimetres, int) and 10 <= millimetres <= 2000:
+    if 10 <= millimetres <= 2000:
         intrinsics = pinhole(millimetres / _FULL_FRAME_DIAGONAL * np.hypot(width, height), width, height)
     return Photo(photo.size, intrinsics, photo.decoder, path and path.absolute())
 
 
 def _upright(image: Image.Image, name: str) -> Picture:
     image.load()  # TIFF turns itself upright as it loads
-    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-        image = ImageOps.exif_transpose(image)
+    if (turn := _TURNS.get(_tag(image, ExifTags.Base.Orientation))) is not None:
+        image = image.transpose(Image.Transpose[turn])
     if image.mode in ("I", "F"):
         raise ImageError(f"{name}: 32-bit pixels have no fixed range; save it with 8 or 16 bits")
     if image.mode.startswith("I;16"):  # Pillow would clip these

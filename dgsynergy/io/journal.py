@@ -1,6 +1,8 @@
 """Which inputs an output folder already answers, so that a second run can skip them."""
 
 import json
+import os
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,11 +23,18 @@ class Journal:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.entries: dict[str, dict] = {}
-        with suppress(FileNotFoundError), (folder / NAME).open("rb") as file:
+        self.files: dict[str, dict] = defaultdict(dict)  # by place: all that any run wrote, and their states
+        with suppress(FileNotFoundError, NotADirectoryError), (folder / NAME).open("rb") as file:
             for line in file:
                 with suppress(ValueError, KeyError, TypeError):
                     if (entry := json.loads(line))["format_version"] == FORMAT_VERSION:
                         self.entries[entry["place"]] = entry
+                        self.files[entry["place"]] |= entry["files"]
+
+    def wrote(self, path: Path) -> bool:
+        """Whether `path` is an overlay of ours, untouched."""
+        name = Path(os.path.relpath(path, self.folder)).as_posix() if path.drive == self.folder.drive else ""
+        return self.files.get(name.rpartition(".overlay.")[0], {}).get(name, "absent") == _state(path)
 
     def _name(self, path: Path) -> str:
         return path.relative_to(self.folder).as_posix()
@@ -44,7 +53,7 @@ class Journal:
     def record(self, place: Path, key: str, files: list[Path], people: int, per_person: tuple[str, ...]) -> None:
         """Our own untouched files with a `per_person` suffix go if their person is no longer found."""
         states = {self._name(path): _state(path) for path in files}
-        for name, state in self.entries.get(self._name(place), {}).get("files", {}).items():
+        for name, state in self.files[self._name(place)].items():
             old = place.parent / Path(name).name
             same_kind = old.name.startswith(place.name) and old.name.endswith(per_person)
             if same_kind and name not in states and _state(old) == state:

@@ -26,6 +26,13 @@ class Performer:
         pose[:, 0] = (Rotation.from_matrix(rotation) * Rotation.from_rotvec(pose[:, 0])).as_rotvec()
         return replace(self, pose=pose, pelvis=self.pelvis @ rotation.T)
 
+    def from_the_start(self) -> "Performer":
+        """Holding the first pose from time 0 until it begins."""
+        if not self.first_frame:
+            return self
+        rows = np.r_[0, : len(self.times)]
+        return replace(self, first_frame=0, times=np.r_[0, self.times], pose=self.pose[rows], pelvis=self.pelvis[rows])
+
     def resampled(self, rate: float) -> "Performer":
         """At even steps, from its own first frame to its last."""
         if len(self.times) == 1:

@@ -1,6 +1,7 @@
 """Frames from a video file or a folder of pictures, and H.264 files."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
@@ -47,10 +48,13 @@ class Video:
 
     def _file(self) -> Iterator[tuple[float, Photo]]:
         try:
-            with self.path.open("rb") as file, av.open(file, "r", container_options=_OPTIONS) as container:
+            with (
+                self.path.open("rb") as file,
+                av.open(file, "r", container_options=_OPTIONS, metadata_errors="ignore") as container,
+            ):
                 stream = container.streams.best("video")
-                if not isinstance(stream, av.VideoStream):
-                    raise ImageError(f"{self.path}: it holds no video")
+                if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+                    raise ImageError(f"{self.path}: it holds no video in a codec that we read")
                 check_size(stream.width, stream.height, str(self.path))
                 if stream.frames > MAX_FRAMES:
                     raise ImageError(f"{self.path}: over the limit of {MAX_FRAMES:,} frames")
@@ -71,7 +75,8 @@ class Video:
                 reached, float(((packet.pts or packet.dts or 0) + (packet.duration or 0)) * (packet.time_base or 0))
             )
             if packet.stream.index == stream.index:
-                yield from stream.decode(packet)
+                with suppress(av.InvalidDataError):  # players skip a damaged frame too
+                    yield from stream.decode(packet)
         stated = (container.duration or 0) / av.time_base
         if container.format.name == "avi":  # FFmpeg shortens its duration to what is there
             stated = float(stream.frames * (stream.time_base or 0))
@@ -81,7 +86,12 @@ class Video:
 
 def _upright(frame: av.VideoFrame, stream: av.VideoStream) -> Picture:
     width = round(frame.width * (stream.sample_aspect_ratio or 1))
-    return np.ascontiguousarray(np.rot90(frame.to_ndarray(width=width, format="rgb24"), round(frame.rotation / 90)))
+    picture = frame.to_ndarray(width=width, format="rgb24")
+    if matrix := frame.side_data.get("DISPLAYMATRIX"):  # it may mirror as well as turn
+        across, down = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2].T
+        picture = picture.swapaxes(0, 1) if abs(across[1]) > abs(across[0]) else picture
+        picture = picture[:: -1 if down.sum() < 0 else 1, :: -1 if across.sum() < 0 else 1]
+    return np.ascontiguousarray(picture)
 
 
 def write_video(file: BinaryIO, frames: Iterable[tuple[float, Picture]], size: tuple[int, int], rate: float) -> None:

@@ -62,9 +62,6 @@ class Heatmaps(NamedTuple):
         points = points[..., 0]
         return torch.cat([points, mass * self.located.sigmoid()[..., None]], -1)
 
-    def of_view(self, k: int) -> "Heatmaps":
-        return Heatmaps(*(part[k] for part in self))
-
     def kinds(self) -> Float[Tensor, "views surfaces rows columns"]:
         """The chance of each kind of surface. `OWN` is the person's mask."""
         return self.surfaces.softmax(-3)

@@ -24,6 +24,27 @@ _OPENPOSE_PARTS = {"face": slice(23, 91), "hand_left": slice(91, 112), "hand_rig
 
 
 class _Files:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.owners: dict[Any, Path] = {}
+
+    def _closest(self, picture: Path, candidates: dict[Any, tuple[str, ...]], name: str) -> Any:
+        """Of the entries with the picture's name, the one whose folders end the picture's own, if any."""
+        own = [part.casefold() for part in (*picture.parent.parts, name)]
+        fitting = [key for key, parts in candidates.items() if [p.casefold() for p in parts] == own[-len(parts) :]]
+        # Pictures get moved, so other folders disqualify an entry only if they stand beside the picture's.
+        possible = fitting or [
+            key
+            for key, parts in candidates.items()
+            if len(parts) < 2 or not (picture.parent.parent / parts[-2]).is_dir()
+        ]
+        entry = max(possible, key=lambda key: len(candidates[key]), default=None)
+        if entry is not None and (
+            self.owners.setdefault(entry, picture) != picture or (len(possible) > 1 and not fitting)
+        ):
+            raise ImageError(f"{picture}: several pictures have this name, and {self.path} does not tell them apart")
+        return entry
+
     def listed(self, picture: Path) -> People:
         raise NotImplementedError
 
@@ -67,7 +88,7 @@ class CocoResults(_Files):
     """A list of results, or a whole label file. Pictures that it does not name show nobody."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        super().__init__(path)
         self.by_name: dict[str, dict[int | str, People]] = defaultdict(lambda: defaultdict(list))
         try:
             content = json.loads(path.read_bytes())
@@ -85,7 +106,7 @@ class CocoResults(_Files):
 
     def listed(self, picture: Path) -> People:
         named = self.by_name.get(_name(picture.name), {})
-        entry = _closest(picture, {key: PureWindowsPath(str(key)).parts for key in named}, picture.name, self.path)
+        entry = self._closest(picture, {key: PureWindowsPath(str(key)).parts for key in named}, picture.name)
         return named.get(entry, [])
 
 
@@ -93,7 +114,7 @@ class OpenPoseFolder(_Files):
     """`NAME_keypoints.json` for each picture, anywhere under a folder."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        super().__init__(folder)
         self.by_name: dict[str, list[Path]] = defaultdict(list)
         for path in folder.rglob("*"):
             self.by_name[path.name.casefold()].append(path)
@@ -102,22 +123,13 @@ class OpenPoseFolder(_Files):
 
     def listed(self, picture: Path) -> People:
         name = f"{picture.stem}_keypoints.json"
-        if not (paths := self.by_name.get(name.casefold())):
-            raise ImageError(f"{picture}: no {name} under {self.folder}")
-        path = _closest(picture, {path: path.relative_to(self.folder).parts for path in paths}, name, self.folder)
+        named = {path: path.relative_to(self.path).parts for path in self.by_name.get(name.casefold(), [])}
+        if (path := self._closest(picture, named, name)) is None:
+            raise ImageError(f"{picture}: no {name} for it under {self.path}")
         try:
             return [_whole_body(person) for person in json.loads(path.read_bytes())["people"]]
         except _MALFORMED as error:
             raise ImageError(f"{path} is not an OpenPose file of 18 or 25 body points: {error!r}") from error
-
-
-def _closest(picture: Path, candidates: dict, name: str, source: Path) -> Any:
-    """Of several entries with one name, the one whose folders end the picture's own."""
-    own = [part.casefold() for part in (*picture.parent.parts, name)]
-    fitting = [key for key, parts in candidates.items() if [part.casefold() for part in parts] == own[-len(parts) :]]
-    if len(candidates) > 1 and not fitting:
-        raise ImageError(f"{picture}: {source} has several pictures of this name, and none in the same folder")
-    return max(fitting or candidates, key=lambda key: len(candidates[key]), default=None)
 
 
 def _whole_body(person: dict) -> Float[np.ndarray, "points 3"]:

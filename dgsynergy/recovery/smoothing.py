@@ -27,7 +27,7 @@ def smooth(
     bend = np.stack([1 / before, -1 / before - 1 / after, 1 / after]) * seconds**2 * np.sqrt(2 / (before + after))
     # Where there is little to go by, speed has a cost too, or the curve would overshoot.
     slope = (TENSION * seconds / (1 + 15 * np.minimum(weights[:-1], weights[1:]))) ** 2 / steps
-    weights = weights * np.gradient(times)
+    weights = weights * np.median(steps)
     bands = np.zeros((3, len(times)))
     bands[0] = weights + np.r_[slope, 0] + np.r_[0, slope]
     bands[1, :-1] = -slope
@@ -78,5 +78,5 @@ def steady(body: Body, times: Float[np.ndarray, " n"], seen: Int[np.ndarray, " m
         roma.special_procrustes(torch.from_numpy(np.stack(matrices, 1, dtype=np.float32)).unflatten(-1, (3, 3))),
         steady_shape,
         torch.from_numpy(np.c_[rays * distances, distances]).float(),
-        torch.from_numpy(spread[after] + 0.3 * unseen[:, None]).float(),
+        torch.from_numpy(spread[after] + 0.3 * unseen[:, None].clip(max=2)).float(),
     )

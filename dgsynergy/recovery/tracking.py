@@ -27,6 +27,7 @@ from dgsynergy.tracks import Tracks
 # Seconds between runs of the detector. In between, each body's last mesh gives its box.
 CALM, SEARCHING = 0.39, 0.19
 FADING = 0.8  # a score's factor each time that the detector misses someone whom we follow
+BETWEEN_SHOTS = 20.0  # seconds that smoothing imagines at a cut, so that it does not blend two shots
 CUT = 0.12  # the mean change of a thumbnail, from 0 to 1, that marks a new shot
 SHORTEST, LEAST_SEEN = 0.35, 0.2  # a track that is seen for fewer seconds, or less of its length, is a false alarm
 _TRUNK = [5, 6, 11, 12]
@@ -37,6 +38,7 @@ class _Follower:
     def __init__(self, finder: Finder, solver: Solver) -> None:
         self.finder, self.solver, self.identities = finder, solver, Identities()
         self.detected = -np.inf
+        self.shots: list[int] = []  # each frame's
         self.thumbnail: np.ndarray | None = None
 
     def _is_cut(self, photo: Photo) -> bool:
@@ -44,7 +46,7 @@ class _Follower:
             self.thumbnail,
             cv2.resize(photo.reduced(8)[::4, ::4], (8, 8), interpolation=cv2.INTER_AREA) / 255,
         )
-        return before is not None and np.abs(self.thumbnail - before).mean() > CUT
+        return before is not None and bool(np.abs(self.thumbnail - before).mean() > CUT)
 
     def _boxes(self, photo: Photo, time: float) -> tuple[np.ndarray, np.ndarray]:
         known = self.identities.known
@@ -54,6 +56,7 @@ class _Follower:
         kept = (boxes[:, 2:] - boxes[:, :2]).min(1) >= 4
         # A flash looks like a cut, so identities outlast one, and place and colours decide.
         cut = self._is_cut(photo)
+        self.shots.append(self.shots[-1] + cut if self.shots else 0)
         if cut or time - self.detected >= (SEARCHING if len(followed) < len(known) else CALM):
             found, found_scores = self.finder.candidates(photo)
             kept &= (box_overlaps(boxes, found).max(1, initial=0) < 0.5) & (not cut)
@@ -98,11 +101,12 @@ def track(finder: Finder, solver: Solver, video: Video, smooth: bool, on_frame: 
         on_frame()
 
     times, body = np.array(stamps), body_at(solver.body.path)
+    apart = times + BETWEEN_SHOTS * np.array(follow.shots)
     fewest = min(SHORTEST * (len(times) - 1) / max(times[-1], 1e-3), len(times) / 2)
     real = [person for person, seen in frames.items() if len(seen) >= max(fewest, LEAST_SEEN * (seen[-1] - seen[0]))]
     parts = [_fields(body, times, np.zeros(0, int), bytearray(), photo, smooth=False) | {"ids": np.zeros(0, int)}]
     for number, person in enumerate(real):
-        fields = _fields(body, times, np.array(frames[person]), rows.pop(person), photo, smooth=smooth)
+        fields = _fields(body, apart, np.array(frames[person]), rows.pop(person), photo, smooth=smooth)
         parts.append(fields | {"ids": np.full(len(fields["frames"]), number)})
     order = np.argsort(np.concatenate([part["frames"] for part in parts]), kind="stable")
     merged: dict = {name: np.concatenate([part.pop(name) for part in parts])[order] for name in list(parts[0])}

@@ -51,13 +51,15 @@ def body_losses(body: Body, estimate: Estimate, batch: Sample) -> dict[str, Tens
         farther = (estimate.pelvis[..., 2].clamp(min=0.1) / batch["pelvis"][..., 2].nan_to_num(1).clamp(min=0.1)).log()
         pose = roma.rotmat_to_rotvec(estimate.rotations[..., :BODY_JOINTS, :, :])
 
+        pull = torch.where(shape.isnan() & (placed[..., None] > 0), 0.1, 1)  # 3D joints tell much of the shape
+
         return {
             "reprojection": 10 * masked_mean(misses, people[..., None] * batch["located"]),
             "joints": 10 * masked_mean(errors[..., :BODY_JOINTS], known[..., :BODY_JOINTS]),
             "rotations": masked_mean(turns[..., :BODY_JOINTS] + 0.5 * headings, posed[..., None]),
             "fingers_and_jaw": 0.2 * masked_mean(turns[..., BODY_JOINTS:], posed[..., None]),
             # Without labels the target is the mean shape, which keeps shape from absorbing errors of pose.
-            "shape": 0.15 * masked_mean((estimate.shape - shape.nan_to_num()).square(), people[..., None]),
+            "shape": 0.15 * masked_mean((estimate.shape - shape.nan_to_num()).square() * pull, people[..., None]),
             "distance": 0.5 * masked_mean(farther.abs(), placed),
             "spread": 0.1 * masked_mean(surprise, known),
             "limits": masked_mean((pose - within_limits(pose).detach()).abs().sum((-1, -2)), people),

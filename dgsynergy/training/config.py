@@ -1,6 +1,7 @@
 """What a training run reads from its YAML file and its overrides."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from os.path import expanduser
 from pathlib import Path
 from typing import cast
 
@@ -11,6 +12,7 @@ from yaml import YAMLError
 from dgsynergy import SHIPPED_WEIGHTS
 from dgsynergy.errors import SetupError
 from dgsynergy.network.config import NetworkConfig
+from dgsynergy.ranks import this_rank
 
 FORMAT_VERSION = 1
 
@@ -77,8 +79,15 @@ class TrainConfig:
         return self.devices * self.nodes
 
     @property
+    def recipe(self) -> dict:
+        """What must stay the same when a run resumes."""
+        names = ("stage", "network", "optimizer", "learning_rate", "rate_factors", "weight_decay")
+        whole = asdict(self)
+        return {name: whole[name] for name in names} | {"data.sources": whole["data"]["sources"]}
+
+    @property
     def starting_weights(self) -> list[Path]:
-        return [Path(SHIPPED_WEIGHTS if name == "shipped" else name) for name in self.start_from]
+        return [Path(SHIPPED_WEIGHTS if name == "shipped" else name).expanduser() for name in self.start_from]
 
 
 def read_config(path: Path, overrides: list[str]) -> TrainConfig:
@@ -92,6 +101,12 @@ def read_config(path: Path, overrides: list[str]) -> TrainConfig:
         raise SetupError(f"{path}: {' '.join(str(error).split())}") from error
     except RecursionError as error:
         raise SetupError(f"{path}: its `extends` leads back to itself") from error
+    for owner, names in ((config, ("runs", "output")), (config.data, ("root", "cache", "body"))):
+        vars(owner).update({name: expanduser(getattr(owner, name)) for name in names})  # noqa: PTH111
+    if (rank := this_rank()).of > 1:  # torchrun has already decided
+        config.devices, config.nodes = rank.on_node, rank.of // rank.on_node
+    if config.accelerator not in ("auto", "cpu", "gpu", "cuda") or config.data.workers < 0:
+        raise SetupError(f"{path}: accelerator is auto, cpu or cuda, and data.workers cannot be negative")
     if config.format_version > FORMAT_VERSION:
         raise SetupError(f"{path} was written for a newer dgsynergy: upgrade the package")
     if (

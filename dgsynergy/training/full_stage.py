@@ -20,7 +20,7 @@ from dgsynergy.training.masked import depth_loss
 from dgsynergy.training.prompting import label_prompts
 from dgsynergy.training.sheets import meshes, to_picture
 
-LABEL_PROMPT_SHARE = 0.2  # of views are prompted by labels, as users' keypoints prompt them
+LABEL_PROMPT_EVERY = 5  # one view in so many is prompted by labels, as users' keypoints prompt them
 
 
 class FullStage(LiftingStage):
@@ -41,8 +41,8 @@ class FullStage(LiftingStage):
         prompts = label_prompts(batch, self.seed_for(batch))
         if self.config.network.keypoint_blocks:
             heatmaps = self.network.keypoints(features.values, batch["boxes"][:, 0])
-            labelled = int(LABEL_PROMPT_SHARE * len(pictures))
-            prompts.keypoints[labelled:, 0] = heatmaps.keypoints()[labelled:].detach()
+            own = (torch.arange(len(pictures)) + int(batch["step"])) % LABEL_PROMPT_EVERY > 0
+            prompts.keypoints[own, 0] = heatmaps.keypoints()[own].detach()
         return heatmaps, self.network(pictures, features, prompts)
 
     def losses(self, batch: Sample) -> dict[str, Tensor]:

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import lightning
@@ -94,15 +95,21 @@ class _Report(lightning.Callback):
 
 
 def _resumed(config: TrainConfig, checkpoint: Path) -> tuple[TrainConfig, int]:
-    stored = torch.load(checkpoint, "cpu", weights_only=True, mmap=True)
-    header = stored["dgsynergy"]
+    try:
+        stored = torch.load(checkpoint, "cpu", weights_only=True, mmap=True)
+        header = stored["dgsynergy"]
+    except (RuntimeError, KeyError, OSError, UnpicklingError) as error:
+        raise SetupError(f"{checkpoint} is not a whole checkpoint: remove it, or choose another `output`") from error
     if header["format_version"] > CHECKPOINT_VERSION:
         raise SetupError(f"{checkpoint} was written by a newer dgsynergy: upgrade the package")
-    if header["stage"] != config.stage:
-        raise SetupError(f"{config.output} holds a run of another stage: choose another `output`")
-    # What a run began with frozen has no optimiser state. Version 1 had no mask layer.
-    frozen = dict.fromkeys(header["frozen"] if header["format_version"] > 1 else ["keypoints.surfaces"], 0.0)
-    return replace(config, rate_factors=config.rate_factors | frozen), stored["global_step"]
+    recipe = header["recipe"] if header["format_version"] > 1 else {"stage": header["stage"]}
+    if "keypoints.surfaces" in recipe.get("rate_factors", ["keypoints.surfaces"]):
+        # Runs that began at version 1 have no optimiser state for the mask layer.
+        config = replace(config, rate_factors={"keypoints.surfaces": 0.0} | config.rate_factors)
+    if changed := [name for name, value in recipe.items() if config.recipe[name] != value]:
+        raise SetupError(f"{config.output} holds a run with another `{changed[0]}`: choose another `output`")
+    print(f"{checkpoint} is at step {stored['global_step']} of {config.steps}")
+    return config, stored["global_step"]
 
 
 def train(config: TrainConfig) -> Path:
@@ -114,6 +121,8 @@ def train(config: TrainConfig) -> Path:
     if weights.resolve() in [path.resolve() for path in config.starting_weights]:
         raise SetupError(f"this run would overwrite {weights}, which it starts from: choose another `output`")
     device = torch.device("cuda" if config.accelerator != "cpu" and torch.cuda.is_available() else "cpu")
+    if config.accelerator in ("gpu", "cuda") and device.type == "cpu":
+        raise SetupError("PyTorch finds no GPU: leave `accelerator` out to train on the CPU")
     config, first_step = _resumed(config, checkpoint) if checkpoint.exists() else (config, 0)
     samples = view_samples(config) if STAGES[config.stage].reads_pictures else None
     lightning.seed_everything(config.seed, verbose=False)
@@ -143,5 +152,10 @@ def train(config: TrainConfig) -> Path:
         # `Batches` does resume, and the folder holds this run's own logs.
         warnings.filterwarnings("ignore", ".*(dataloader is not resumable|exists and is not empty)")
         resume = checkpoint if checkpoint.exists() else None
-        trainer.fit(stage, datamodule=_Data(config, samples, first_step), ckpt_path=resume, weights_only=True)
+        try:
+            trainer.fit(stage, datamodule=_Data(config, samples, first_step), ckpt_path=resume, weights_only=True)
+        except SetupError as error:  # a data worker puts its traceback before the message
+            raise SetupError(str(error).rpartition("SetupError: ")[2].strip()) from error
+    if first_step < config.steps and config.steps % config.checkpoint_every:
+        trainer.save_checkpoint(checkpoint)
     return weights

@@ -23,7 +23,7 @@ def _find(root: Path, choices: str, key: str) -> Path:
 
 
 def read_source(data: DataConfig, source: SourceConfig) -> list[LabelledPhoto]:
-    root, kind = Path(data.root).expanduser(), source.format.lower()
+    root, kind = Path(data.root), source.format.lower()
     if kind == "synthetic":
         return read_synthetic(Path(data.cache) / source.images)
     if kind not in ("coco", "ochuman", "3dpw", "bedlam", "agora"):
@@ -36,6 +36,8 @@ def read_source(data: DataConfig, source: SourceConfig) -> list[LabelledPhoto]:
     if kind == "3dpw":
         return read_3dpw(images, source.split or "train")
     labels = _find(root, source.labels, "labels")
+    if source.split == "val" and labels.name.startswith("ochuman_coco_format_test"):
+        raise SetupError(f"{labels} is OCHuman's test split: download the val file too")
     if kind in ("coco", "ochuman"):
         photos = coco_photos(read_labels(labels, source.split), images, source.zoom)
     else:

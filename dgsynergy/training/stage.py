@@ -92,6 +92,7 @@ class Stage(lightning.LightningModule):
         raise NotImplementedError
 
     def training_step(self, batch: Sample, _: int) -> Tensor:
+        torch.manual_seed(self.seed_for(batch))  # each process draws its own noise
         losses = self.losses(batch)
         total = torch.stack([value.float() for value in losses.values()]).sum()
         self.log_dict(losses)
@@ -133,11 +134,7 @@ class Stage(lightning.LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["state_dict"] = {f"network.{name}": value for name, value in self.trained_tensors().items()}
-        checkpoint["dgsynergy"] = {
-            "format_version": CHECKPOINT_VERSION,
-            "stage": self.config.stage,
-            "frozen": self.frozen,
-        }
+        checkpoint["dgsynergy"] = {"format_version": CHECKPOINT_VERSION, "recipe": self.config.recipe}
 
     def _learns(self, name: str) -> bool:
         return _within(name, self.parts) and not _within(name, self.frozen)
