@@ -1,3 +1,3 @@
-from dgsynergy.cli import main
+from dgsynergy.cli import script
 
-raise SystemExit(main())
+raise SystemExit(script())

@@ -2,7 +2,7 @@
 
 import sys
 
-from dgsynergy.cli import main
+from dgsynergy.cli import script
 
 if __name__ == "__main__":
-    sys.exit(main(["eval", *sys.argv[1:]]))
+    sys.exit(script(["eval", *sys.argv[1:]]))

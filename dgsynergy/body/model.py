@@ -69,8 +69,9 @@ def chain(rotations: Float[Tensor, "... 55 3 3"], rest: Float[Tensor, "... 55 3"
 
 def skin(points: Float[Tensor, "... n 3"], weights: Float[Tensor, "n 55"], pose: Skeleton) -> Float[Tensor, "... n 3"]:
     """Linear blend skinning."""
-    blended = (weights @ pose.transforms().flatten(-2)).unflatten(-1, (3, 4))
-    return rotate(blended[..., :3], points) + blended[..., 3]
+    # With the points as the last axis, each product runs along memory.
+    blended = (pose.transforms().flatten(-2).mT @ weights.T).unflatten(-2, (3, 4))
+    return ((blended[..., :3, :] * points.mT.contiguous()[..., None, :, :]).sum(-2) + blended[..., 3, :]).mT
 
 
 def limb_regressor() -> Float[Tensor, "12 55"]:

@@ -1,12 +1,21 @@
 """The `dgsynergy` command. Heavy imports wait until a subcommand runs."""
 
 import argparse
+import atexit
+import gc
 import sys
 
 from dgsynergy.cli import evaluate, export, infer, train, view
 from dgsynergy.errors import SetupError
 
 SOME_FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
+
+
+def script(argv: list[str] | None = None) -> int:
+    """`main` as a process of its own. Imports make many objects, which the collector need not revisit."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    return main(argv)
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -59,9 +59,8 @@ class Photo:
     def reduced(self, step: float) -> Picture:
         """Enough pixels for a sample at every `step`th. A large JPEG decodes several times faster at that size."""
         factor = 1
-        while factor < 8 and self.size[0] * self.size[1] >= _REDUCED_PIXELS * (2 * factor) ** 2:
+        while 2 * factor <= min(step, 8) and self.size[0] * self.size[1] >= _REDUCED_PIXELS * (2 * factor) ** 2:
             factor *= 2
-        factor = factor if step >= factor else 1
         if factor not in self.decoded:
             self.decoded[factor] = self.decoder(factor)
         return self.decoded[factor]

@@ -24,8 +24,8 @@ def open_session(graph: bytes | Path, threads: int) -> onnxruntime.InferenceSess
 class _Session:
     """Runs one row at a time: rows that shared an 8-bit scale would change each other's answers."""
 
-    def __init__(self, graph: bytes, pool: ThreadPoolExecutor | None) -> None:
-        self.threads, self.pool = torch.get_num_threads(), pool
+    def __init__(self, graph: bytes, pool: ThreadPoolExecutor | None, threads: int) -> None:
+        self.threads, self.pool = threads, pool
         self.wide = open_session(graph, self.threads)
         self.narrow = open_session(graph, 1) if pool and self.threads > 1 else self.wide
         self.names = [entry.name for entry in self.wide.get_inputs()]
@@ -44,6 +44,5 @@ def onnx_graphs(weights: Path, backbone: str) -> Graphs:
     with ThreadPoolExecutor(2) as pool:
         network, detector = pool.map(cached_graphs, (weights, None), (backbone, ""))
     pool = ThreadPoolExecutor(BATCH)
-    return Graphs(
-        _Session(detector["detect"], None), _Session(network["look"], pool), _Session(network["answer"], pool)
-    )
+    open_ = partial(_Session, threads=torch.get_num_threads())
+    return Graphs(*pool.map(open_, (detector["detect"], network["look"], network["answer"]), (None, pool, pool)))
