@@ -177,8 +177,8 @@ def test_frames_of_nobody_give_empty_scenes(model, tmp_path, loaded_once):
 
 
 def test_smoothing_stops_at_a_cut(model, tmp_path):
-    wide = Image.open(TRIO).crop((320, 0, 640, 480))
-    close = wide.crop((60, 100, 273, 420)).resize(wide.size).point(lambda level: 0.7 * level)
+    wide = Image.open(TRIO).crop((370, 0, 640, 480))
+    close = wide.crop((20, 110, 207, 443)).resize(wide.size).point(lambda level: 0.7 * level)
     for number in range(10):
         (wide if number < 5 else close).save(tmp_path / f"{number}.bmp")
     steadied, raw = (model.track(tmp_path, rate=10, smooth=smooth) for smooth in (True, False))

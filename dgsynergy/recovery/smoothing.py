@@ -67,15 +67,15 @@ def steady(body: Body, times: Float[np.ndarray, " n"], seen: Int[np.ndarray, " m
     distance = pelvis[:, 2] * _stature(body, steady_shape[0]) / _stature(body, estimate.shape)
     distances = np.exp(_robustly(times, at_all_times(np.log(distance)[:, None]), overall, DISTANCE, 0.08))
     rays = _robustly(times, at_all_times(pelvis[:, :2] / pelvis[:, 2:]), overall, SIDEWAYS, 0.1 / np.median(distance))
-    matrices = [
-        _robustly(times, at_all_times(rotations[:, joint].reshape(-1, 9)), certainty[:, child], TURNS, 0.4)
-        for joint, child in enumerate(FIRST_CHILD)
-    ]
+    turns = torch.empty(len(times), len(FIRST_CHILD), 3, 3)
+    for joint, child in enumerate(FIRST_CHILD):  # one at a time, because finding the nearest rotations takes memory
+        matrices = _robustly(times, at_all_times(rotations[:, joint].reshape(-1, 9)), certainty[:, child], TURNS, 0.4)
+        turns[:, joint] = roma.special_procrustes(torch.from_numpy(matrices).float().unflatten(-1, (3, 3)))
     # Where nobody saw the person, the error grows with the time to the nearest sighting.
     after = np.searchsorted(seen, np.arange(len(times)))
     unseen = np.minimum(times[seen[after]] - times, times - times[seen[after - 1]]).clip(0)
     return Estimate(
-        roma.special_procrustes(torch.from_numpy(np.stack(matrices, 1, dtype=np.float32)).unflatten(-1, (3, 3))),
+        turns,
         steady_shape,
         torch.from_numpy(np.c_[rays * distances, distances]).float(),
         torch.from_numpy(spread[after] + 0.3 * unseen[:, None].clip(max=2)).float(),
