@@ -21,6 +21,11 @@ from dgsynergy.errors import SetupError
 FORMAT_VERSION = 2
 
 
+def average_rate(times: Float[np.ndarray, " frames"]) -> float:
+    """Frames a second. A single frame has none of its own, and gets the usual 30."""
+    return float((len(times) - 1) / times[-1]) if len(times) > 1 else 30.0
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Rows:
     global_orient: Float[np.ndarray, "*rows 3"]

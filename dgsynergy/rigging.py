@@ -12,18 +12,18 @@ from jaxtyping import Float, Int
 from dgsynergy import OPEN_BODY
 from dgsynergy.body.model import blend
 from dgsynergy.body.posing import body_at
-from dgsynergy.io.amass import ADD_ON_RATE, MEAN_SHAPE_NOTE, write_amass
+from dgsynergy.io.amass import MEAN_SHAPE_NOTE, write_amass
 from dgsynergy.io.bvh import write_bvh
 from dgsynergy.io.gltf import Figure, write_glb
 from dgsynergy.io.performers import Performer
 from dgsynergy.render.colours import person_colours
-from dgsynergy.result import Result
+from dgsynergy.result import Result, average_rate
 
 
 class Cast:
     def __init__(self, result: Result, frames: Int[np.ndarray, " rows"], times: Float[np.ndarray, " frames"]) -> None:
         self.result, self.times, self.body = result, times, body_at(result.find_body())
-        self.rate = (len(times) - 1) / times[-1] if len(times) > 1 else ADD_ON_RATE
+        self.rate = average_rate(times)
         pose, shape = result.pose, result.shape
         self.performers = []
         for person in dict.fromkeys(result.ids.tolist()):

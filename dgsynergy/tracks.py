@@ -10,8 +10,8 @@ import torch
 from jaxtyping import Float, Int
 
 from dgsynergy.body.posing import body_at, posed_fields
-from dgsynergy.io.video import DEFAULT_RATE, Video
-from dgsynergy.result import ROW_FIELDS, Result
+from dgsynergy.io.video import Video
+from dgsynergy.result import ROW_FIELDS, Result, average_rate
 from dgsynergy.scene import Scene
 
 
@@ -34,7 +34,7 @@ class Tracks(Result):
     @property
     def rate(self) -> float:
         """Frames a second, on average."""
-        return float((len(self) - 1) / self.times[-1]) if len(self) > 1 else DEFAULT_RATE
+        return average_rate(self.times)
 
     def __getitem__(self, frame: int) -> Scene:
         frame = range(len(self))[frame]
