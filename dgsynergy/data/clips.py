@@ -1,18 +1,21 @@
 """Motion clips from BVH and GLB files, on their own skeletons."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import roma
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Shaped
 from pygltflib import GLTF2
 from torch import Tensor
 
 from dgsynergy.errors import SetupError
 
 _CHANNELS = {axis + kind for axis in "xyz" for kind in ("position", "rotation")}
+_COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
+_WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
 GLB_RATE = 10  # frames a second
 
 
@@ -75,19 +78,26 @@ def _parse_bvh(name: str, words: list[str]) -> Clip:
     return _clip(name, joints, parents, offsets, rotations)
 
 
+def read_accessor(gltf: GLTF2, index: int) -> Shaped[np.ndarray, "count width"]:
+    accessor = gltf.accessors[index]
+    view, kind = gltf.bufferViews[accessor.bufferView], np.dtype(_COMPONENTS[accessor.componentType])
+    start, width = (view.byteOffset or 0) + (accessor.byteOffset or 0), _WIDTHS[accessor.type]
+    strides = view.byteStride or width * kind.itemsize, kind.itemsize
+    values = np.ndarray((accessor.count, width), kind, gltf.binary_blob(), start, strides)
+    return values / np.float32(np.iinfo(kind).max) if accessor.normalized else values
+
+
+def node_parents(gltf: GLTF2) -> list[int]:
+    """-1 for a root."""
+    parent_of = {child: index for index, node in enumerate(gltf.nodes) for child in node.children}
+    return [parent_of.get(index, -1) for index in range(len(gltf.nodes))]
+
+
 def read_glb(path: Path) -> list[Clip]:
     """Every animation, sampled at its key frames."""
     gltf = GLTF2.load_binary(path)
-    blob = gltf.binary_blob()
-
-    def floats(index: int) -> np.ndarray:
-        accessor = gltf.accessors[index]
-        start = (gltf.bufferViews[accessor.bufferView].byteOffset or 0) + (accessor.byteOffset or 0)
-        width = {"SCALAR": 1, "VEC3": 3, "VEC4": 4}[accessor.type]
-        return np.frombuffer(blob, "<f4", accessor.count * width, start).reshape(-1, width)
-
-    parent_of = {child: index for index, node in enumerate(gltf.nodes) for child in node.children}
-    parents = [parent_of.get(index, -1) for index in range(len(gltf.nodes))]
+    floats = partial(read_accessor, gltf)
+    parents = node_parents(gltf)
     clips = []
     for animation in gltf.animations:
         times = np.arange(0, max(floats(s.input).max() for s in animation.samplers) + 1e-6, 1 / GLB_RATE)
