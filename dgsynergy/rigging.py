@@ -17,28 +17,26 @@ from dgsynergy.io.bvh import write_bvh
 from dgsynergy.io.gltf import Figure, write_glb
 from dgsynergy.io.performers import Performer
 from dgsynergy.render.colours import person_colours
+from dgsynergy.render.raster import vertex_normals
 from dgsynergy.result import Result, average_rate
+
+
+def performers(
+    result: Result, frames: Int[np.ndarray, " rows"], times: Float[np.ndarray, " frames"]
+) -> list[Performer]:
+    pose, shape, people = result.pose, result.shape, []
+    for person in dict.fromkeys(result.ids.tolist()):
+        rows = np.flatnonzero(result.ids == person)
+        rows = rows[np.unique(frames[rows], return_index=True)[1]]  # scene[[0, 0]] holds one person twice
+        motion = times[frames[rows]], pose[rows], result.joints[rows, 0]
+        people.append(Performer(person, int(frames[rows[0]]), shape[rows].mean(0), *motion))
+    return people
 
 
 class Cast:
     def __init__(self, result: Result, frames: Int[np.ndarray, " rows"], times: Float[np.ndarray, " frames"]) -> None:
         self.result, self.times, self.body = result, times, body_at(result.find_body())
-        self.rate = average_rate(times)
-        pose, shape = result.pose, result.shape
-        self.performers = []
-        for person in dict.fromkeys(result.ids.tolist()):
-            rows = np.flatnonzero(result.ids == person)
-            rows = rows[np.unique(frames[rows], return_index=True)[1]]  # scene[[0, 0]] holds one person twice
-            self.performers.append(
-                Performer(
-                    person,
-                    int(frames[rows[0]]),
-                    shape[rows].mean(0),
-                    times[frames[rows]],
-                    pose[rows],
-                    result.joints[rows, 0],
-                )
-            )
+        self.rate, self.performers = average_rate(times), performers(result, frames, times)
 
     def _rest(self, performer: Performer) -> Float[np.ndarray, "55 3"]:
         return blend(self.body.joint_template, self.body.joint_directions, torch.from_numpy(performer.shape)).numpy()
@@ -58,11 +56,8 @@ class Cast:
             # A still pose can keep its corrective shapes; skinning alone has to serve a moving one.
             pose = torch.from_numpy(performer.pose[0]) * (len(self.times) == 1)
             vertices = body.unskinned(roma.rotvec_to_rotmat(pose), torch.from_numpy(performer.shape))
-            a, b, c = vertices[body.faces].unbind(1)
-            areas = torch.linalg.cross(b - a, c - a).repeat_interleave(3, 0)
-            normals = torch.full_like(vertices, 1e-15).index_add(0, body.faces.flatten(), areas).double()
-            normals /= normals.norm(dim=1, keepdim=True)
+            normals = vertex_normals(vertices.double().numpy(), body.faces.int().numpy())
             colour = person_colours([performer.id])[0]
-            figures.append(Figure(performer, vertices.numpy(), normals.numpy(), self._rest(performer), colour))
+            figures.append(Figure(performer, vertices.numpy(), normals, self._rest(performer), colour))
         result = self.result
         write_glb(file, figures, body.faces.numpy(), body.weights.numpy(), result.intrinsics, result.size, self.times)

@@ -10,15 +10,18 @@ import pygltflib
 import pytest
 import torch
 import trimesh
-from scipy.spatial.transform import Rotation
+from PIL import Image
 
 import dgsynergy
 from dgsynergy.body.joints import JOINTS
+from dgsynergy.body.posing import posed_fields
 from dgsynergy.data.clips import read_bvh
 from tests.conftest import ROOT, TRIO
+from tests.stand_in import BLUE, GREEN, RED, spin, stand_in
 from tests.test_body import reference
 
 Y_UP = np.array([1, -1, -1])
+needs_blender = pytest.mark.skipif("BLENDER_PYTHON" not in os.environ, reason="needs bpy: run `make test-blender`")
 
 
 def z_up(points):
@@ -29,11 +32,22 @@ def accessor(gltf, index):
     entry = gltf.accessors[index]
     kind, width = (
         {5121: "u1", 5125: "u4", 5126: "f4"}[entry.componentType],
-        {"SCALAR": 1, "VEC3": 3, "VEC4": 4, "MAT4": 16}[entry.type],
+        {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}[entry.type],
     )
     return np.frombuffer(
         gltf.binary_blob(), kind, entry.count * width, gltf.bufferViews[entry.bufferView].byteOffset
     ).reshape(-1, width)
+
+
+def skinned(gltf, bones):
+    skin, attributes = gltf.skins[0], gltf.meshes[0].primitives[0].attributes
+    joints, weights = (
+        np.hstack([accessor(gltf, getattr(attributes, f"{name}_{k}")) for k in (0, 1)])
+        for name in ("JOINTS", "WEIGHTS")
+    )
+    matrices = bones @ accessor(gltf, skin.inverseBindMatrices).reshape(-1, 4, 4).mT
+    points = np.c_[accessor(gltf, attributes.POSITION), np.ones(len(joints))]
+    return np.einsum("vk,vkab,vb->va", weights, matrices[joints], points)[:, :3]
 
 
 @pytest.mark.parametrize("official", [False, True])
@@ -43,18 +57,10 @@ def test_glb_skins_to_our_mesh_by_the_specification(scene, other_body, official,
     graph = trimesh.load(tmp_path / "a.glb", process=False).graph
     assert gltf.cameras[0].perspective.yfov == pytest.approx(2 * np.arctan(240 / 800))
     assert [skin.name for skin in gltf.skins] == ["person_0", "person_1", "person_2"]
-    skin, attributes = gltf.skins[0], gltf.meshes[0].primitives[0].attributes
-    assert tuple(gltf.nodes[k].name for k in skin.joints) == JOINTS
+    assert tuple(gltf.nodes[k].name for k in gltf.skins[0].joints) == JOINTS
     bones = np.array([graph[name][0] for name in JOINTS])
     assert bones[:, :3, 3] == pytest.approx(scene.joints[0] * Y_UP, abs=1e-4)
-    joints, weights = (
-        np.hstack([accessor(gltf, getattr(attributes, f"{name}_{k}")) for k in (0, 1)])
-        for name in ("JOINTS", "WEIGHTS")
-    )
-    matrices = bones @ accessor(gltf, skin.inverseBindMatrices).reshape(-1, 4, 4).mT
-    points = np.c_[accessor(gltf, attributes.POSITION), np.ones(len(joints))]
-    posed = np.einsum("vk,vkab,vb->va", weights, matrices[joints], points)[:, :3]
-    assert np.abs(posed - scene.vertices[0] * Y_UP).max() < 1e-3
+    assert np.abs(skinned(gltf, bones) - scene.vertices[0] * Y_UP).max() < 1e-3
 
 
 def test_bvh_takes_a_file_per_person(scene, tmp_path):
@@ -126,21 +132,7 @@ def test_notebook_shows_the_overlay(scene):
 
 @pytest.fixture(scope="module")
 def spinning(scene):
-    """Two people who turn once around in 31 frames. The second enters at frame 10."""
-    from dgsynergy.body.posing import body_at, posed_fields
-
-    frames, ids = np.array([(frame, k) for frame in range(31) for k in range(1 + (frame >= 10))]).T
-    pose = scene.pose[ids]
-    pose[:, 0] = (Rotation.from_rotvec(frames[:, None] * [0, 0.21, 0]) * Rotation.from_rotvec(pose[:, 0])).as_rotvec()
-    pose[:, 18, 1] = -frames / 20
-    parameters = (
-        torch.tensor(v).float() for v in (pose, scene.shape[ids], scene.joints[ids, 0] + frames[:, None] / 50)
-    )
-    fields = posed_fields(body_at(scene.body_file), *parameters, scene.intrinsics, mesh=False)
-    fields |= {name: getattr(scene, name)[ids] for name in ("visibility", "uncertainty", "boxes", "scores", "ids")}
-    return dgsynergy.Tracks(
-        **fields, frames=frames, times=np.arange(31) / 24, intrinsics=scene.intrinsics, size=scene.size, body=scene.body
-    )
+    return spin(scene)
 
 
 def test_moving_exports_keep_time(spinning, tmp_path):
@@ -165,17 +157,19 @@ def test_moving_exports_keep_time(spinning, tmp_path):
     assert (turns[1:] * turns[:-1]).sum(1).min() > 0.99
 
 
-@pytest.mark.skipif("BLENDER_PYTHON" not in os.environ, reason="needs bpy: run `make test-blender`")
+def in_blender(path, frames, *flags):
+    script, output = ROOT / "tests/in_blender.py", path.with_name("seen.json")
+    subprocess.run([os.environ["BLENDER_PYTHON"], script, path, output, *map(str, frames), *flags], check=True)
+    return json.loads(output.read_text())
+
+
+@needs_blender
 @pytest.mark.parametrize("suffix", ["glb", "bvh"])
 @pytest.mark.parametrize("moving", [False, True])
 def test_blender_poses_our_joints(scene, spinning, tmp_path, suffix, moving):
     path = (spinning if moving else scene).save(tmp_path / f"a.{suffix}")[0]
     frames = [0, 15, 30] if moving else [0]
-    subprocess.run(
-        [os.environ["BLENDER_PYTHON"], ROOT / "tests/in_blender.py", path, tmp_path / "seen.json", *map(str, frames)],
-        check=True,
-    )
-    for frame, seen in zip(frames, json.loads((tmp_path / "seen.json").read_text()), strict=True):
+    for frame, seen in zip(frames, in_blender(path, frames), strict=True):
         ours = spinning[frame] if moving else scene
         for k in range(len(ours) if suffix == "glb" else 1):
             bones = seen["armatures"][k]
@@ -186,10 +180,29 @@ def test_blender_poses_our_joints(scene, spinning, tmp_path, suffix, moving):
                 assert np.abs(bounds - np.array([mesh.min(0), mesh.max(0)])).max() < 1e-3
 
 
+@needs_blender
+def test_blender_plays_a_motion_on_the_textured_avatar(scene, spinning, body, tmp_path):
+    person, frames = scene[2], [0, 15, 30]
+    path = stand_in(person).save(tmp_path / "a.glb", motion=spinning)
+    for frame, seen in zip(frames, in_blender(path, frames, "--render"), strict=True):
+        played = spinning[frame][0]
+        parameters = (torch.tensor(values)[None] for values in (played.pose, person.shape, played.joints[0]))
+        ours = posed_fields(body, *parameters, scene.intrinsics)
+        (bones,), (bounds,), mesh = seen["armatures"], seen["bounds"], z_up(ours["vertices"][0])
+        assert np.abs(np.array([bones[name] for name in JOINTS]) - z_up(ours["joints"][0])).max() < 1e-3
+        assert np.abs(bounds - np.array([mesh.min(0), mesh.max(0)])).max() < 0.01
+    pixels = np.array(Image.open(tmp_path / "seen.png"), int)  # of the last frame, in a scene without lights
+    red, green, blue = (np.abs(pixels - [*colour, 255]).max(-1) < 10 for colour in (RED, GREEN, BLUE))
+    assert (red | green | blue).sum() > 0.75 * (pixels[..., 3] == 255).sum() > 500
+    assert red.nonzero()[0].mean() < blue.nonzero()[0].mean() - 20
+
+
 @pytest.mark.skipif("GLTF_VALIDATOR" not in os.environ, reason="needs Khronos' validator: run `make test-blender`")
 def test_khronos_validator_finds_nothing(scene, spinning, tmp_path):
     script = "require(process.env.GLTF_VALIDATOR).validateBytes(fs.readFileSync(process.argv[1]))"
     script += ".then(r => console.log(JSON.stringify(r.issues)))"
-    for result in (scene, scene[[]], spinning):
-        issues = json.loads(subprocess.check_output(["node", "-e", script, result.save(tmp_path / "a.glb")[0]]))
+    avatar = stand_in(scene[0])
+    paths = [result.save(tmp_path / f"{k}.glb")[0] for k, result in enumerate((scene, scene[[]], spinning))]
+    for path in (*paths, avatar.save(tmp_path / "still.glb"), avatar.save(tmp_path / "moving.glb", motion=spinning)):
+        issues = json.loads(subprocess.check_output(["node", "-e", script, path]))
         assert issues["numErrors"] == issues["numWarnings"] == 0, issues["messages"][:5]

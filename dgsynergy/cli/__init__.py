@@ -5,7 +5,7 @@ import atexit
 import gc
 import sys
 
-from dgsynergy.cli import evaluate, export, infer, train, view
+from dgsynergy.cli import avatar, evaluate, export, infer, train, view
 from dgsynergy.errors import SetupError
 
 SOME_FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
@@ -21,7 +21,7 @@ def script(argv: list[str] | None = None) -> int:
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="dgsynergy", description="A 3D body for every person in a photo or video.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (infer, view, train, evaluate, export):
+    for module in (infer, avatar, view, train, evaluate, export):
         module.register(commands)
     options, rest = parser.parse_known_args(argv)
     if "overrides" in options and not any(word.startswith("-") for word in rest):

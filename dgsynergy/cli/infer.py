@@ -1,11 +1,10 @@
 """`dgsynergy infer`: files and folder trees in, a mirrored tree of results out."""
 
 import argparse
-import math
 from pathlib import Path
 from typing import Any
 
-from dgsynergy.cli.options import add_model_options, words
+from dgsynergy.cli.options import add_camera_options, add_model_options, formats
 from dgsynergy.io.folders import OVERLAY_SUFFIX, VIDEO_OVERLAY_SUFFIX
 
 # Each format's suffix for a photo and for a video.
@@ -34,22 +33,12 @@ def register(commands: Any) -> None:
     parser.add_argument("--no-smooth", dest="smooth", action="store_false", help="keep each video frame's own answer")
     parser.add_argument("--redo", action="store_true", help="also redo the inputs whose results are up to date")
     add_model_options(parser)
-    camera = parser.add_mutually_exclusive_group()
-    camera.add_argument("--vertical-fov", type=_angle, metavar="DEGREES", help="over the upright picture's height")
-    camera.add_argument("--intrinsics", type=float, nargs=4, metavar=("FX", "FY", "CX", "CY"), help="in pixels")
+    add_camera_options(parser)
     parser.set_defaults(run=run)
 
 
 def _formats(text: str) -> list[tuple[str, str | None]]:
-    if not words(text) or set(words(text)) - set(FORMATS):
-        raise argparse.ArgumentTypeError(f"choose from {', '.join(FORMATS)}, not {text!r}")
-    return [suffixes for name, suffixes in FORMATS.items() if name in words(text)]
-
-
-def _angle(text: str) -> float:
-    if not 1 <= float(text) <= 170:
-        raise argparse.ArgumentTypeError("must be from 1 to 170 degrees")
-    return math.radians(float(text))
+    return [FORMATS[name] for name in formats(text, FORMATS)]
 
 
 def _rate(text: str) -> float:

@@ -1,7 +1,6 @@
 """One run of `dgsynergy infer`: what is left to do, and doing it."""
 
 import argparse
-import math
 import sys
 from collections import Counter, deque
 from collections.abc import Iterator
@@ -16,8 +15,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from dgsynergy import OPEN_BODY, SHIPPED_WEIGHTS
 from dgsynergy.body.files import default_body
-from dgsynergy.camera import pinhole
-from dgsynergy.cli.options import load_model, make_folder
+from dgsynergy.cli.options import check_camera, chosen_intrinsics, load_model, make_folder, spare_inputs
 from dgsynergy.errors import ImageError, SetupError
 from dgsynergy.io.digest import PACKAGE, digest
 from dgsynergy.io.folders import frames_under, is_video, mirror
@@ -52,10 +50,7 @@ def _plan(options: argparse.Namespace, journal: Journal) -> list[_Task]:
         print("dgsynergy: obj and ply hold one frame, so videos get none; glb is animated", file=sys.stderr)
     if not (tasks := [task for task in tasks if task.suffixes]):
         raise SetupError("there is nothing to write")
-    read = {Path(path).resolve() for path in (*places, options.body, options.weights, options.keypoints) if path}
-    written = (Path(f"{task.place}{suffix}") for task in tasks for suffix in task.suffixes)
-    if clash := next((path for path in written if path.resolve() in read), None):
-        raise SetupError(f"a result would overwrite the input {clash}: choose another output folder")
+    spare_inputs(options, places, (Path(f"{task.place}{suffix}") for task in tasks for suffix in task.suffixes))
     make_folder(options.output)
     return tasks
 
@@ -79,8 +74,7 @@ def _settings(options: argparse.Namespace) -> str:
 class Job:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
-        if options.intrinsics and not (min(options.intrinsics[:2]) >= 1 and np.abs(options.intrinsics).max() < 1e6):
-            raise SetupError("--intrinsics must be finite pixels, with FX and FY positive")
+        check_camera(options)
         self.journal, self.settings, self.counts = Journal(options.output), _settings(options), Counter[str]()
         self.tasks = this_rank().share(_plan(options, self.journal))
         console = Console(stderr=True, soft_wrap=True)
@@ -142,15 +136,6 @@ class Job:
                 if not file.read(12).startswith((b'[{"image_id"', b"[]")):
                     raise FileExistsError(f"{path} is another program's file: choose another output folder")
 
-    def _intrinsics(self, photo: Photo) -> np.ndarray:
-        (height, width), options = photo.size, self.options
-        if options.vertical_fov:
-            return pinhole(height / 2 / math.tan(options.vertical_fov / 2), width, height)
-        if options.intrinsics:
-            fx, fy, cx, cy = options.intrinsics
-            return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
-        return photo.intrinsics
-
     def _save(self, task: _Task, key: str, result: "Scene | Tracks") -> None:
         try:
             files = [path for suffix in task.suffixes for path in result.save(f"{task.place}{suffix}")]
@@ -168,7 +153,7 @@ class Job:
             for task, key in inputs:
                 with self._reporting(task):
                     photo = read_photo(task.source)
-                    pending.append((task, key, replace(photo, intrinsics=self._intrinsics(photo))))
+                    pending.append((task, key, replace(photo, intrinsics=chosen_intrinsics(self.options, photo))))
                 if pending and pending[-1][0] is task:
                     yield pending[-1][2]
 
@@ -187,7 +172,7 @@ class Job:
         from dgsynergy.io.video import DEFAULT_RATE, Video
 
         with self._reporting(task):
-            intrinsics = self._intrinsics(next(iter(Video(task.source)))[1])
+            intrinsics = chosen_intrinsics(self.options, next(iter(Video(task.source)))[1])
             bar = self.progress.add_task("Frames", total=None)
             tracks = model.track(
                 task.source,

@@ -22,19 +22,24 @@ VIDEO_SUFFIXES = {
     ".flv",
 }
 OVERLAY_SUFFIX, VIDEO_OVERLAY_SUFFIX = ".overlay.jpg", ".overlay.mp4"
+AVATAR_SUFFIXES = {kind: f".avatar.{kind}" for kind in ("ply", "glb", "mp4")}
 
 
 def is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir()
 
 
+def avatar_name(photo: str, person: int | None, kind: str) -> str:
+    return photo + ("" if person is None else f".person_{person}") + AVATAR_SUFFIXES[kind]
+
+
 def pictures_under(folder: Path, suffixes: set[str] = SUFFIXES) -> list[Path]:
-    """In name order, without hidden files and folders, and without our own overlays."""
+    """In name order, without hidden files and folders, and without our own overlays and turntables."""
     return sorted(
         path
         for path in folder.rglob("*")
         if path.suffix.lower() in suffixes
-        and not path.name.endswith((OVERLAY_SUFFIX, VIDEO_OVERLAY_SUFFIX))
+        and not path.name.endswith((OVERLAY_SUFFIX, VIDEO_OVERLAY_SUFFIX, AVATAR_SUFFIXES["mp4"]))
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
         and not path.is_dir()
     )

@@ -1,13 +1,15 @@
 """Binary glTF: an armature and a skinned mesh for each person, and the camera. Metres, y up."""
 
+import io
 import json
 import struct
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int, UInt8
+from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from dgsynergy.body.joints import JOINTS, PARENTS
@@ -15,9 +17,17 @@ from dgsynergy.camera import CAMERA_TO_Y_UP
 from dgsynergy.io.performers import Performer
 
 _COMPONENTS = {"uint8": 5121, "uint32": 5125, "float32": 5126}
-_TYPES = {1: "SCALAR", 3: "VEC3", 4: "VEC4", 16: "MAT4"}
+_TYPES = {1: "SCALAR", 2: "VEC2", 3: "VEC3", 4: "VEC4", 16: "MAT4"}
 _VERTEX_DATA, _INDEX_DATA = 34962, 34963
+_CLAMP, _UNLIT = 33071, "KHR_materials_unlit"
 _INFLUENCES = 8  # readers that take only four get the largest
+
+
+class Texture(NamedTuple):
+    """Colours as a photo shows them, light and shadow included."""
+
+    picture: UInt8[np.ndarray, "h w 3"]
+    uv: Float[np.ndarray, "V 2"]  # origin at the bottom left
 
 
 @dataclass(frozen=True)
@@ -26,9 +36,9 @@ class Figure:
 
     performer: Performer
     vertices: Float[np.ndarray, "V 3"]
-    normals: Float[np.ndarray, "V 3"]
+    normals: Float[np.ndarray, "V 3"]  # of any length
     joints: Float[np.ndarray, "55 3"]
-    colour: UInt8[np.ndarray, "3"]
+    paint: UInt8[np.ndarray, "3"] | Texture
 
 
 class _Document:
@@ -40,13 +50,16 @@ class _Document:
         self.tables[table].append(entry)
         return len(self.tables[table]) - 1
 
+    def view(self, content: bytes, target: int | None = None) -> int:
+        place = {"byteOffset": len(self.binary), "byteLength": len(content)} | ({"target": target} if target else {})
+        self.binary += content + bytes(-len(content) % 4)
+        return self.add("bufferViews", buffer=0, **place)
+
     def array(self, values: np.ndarray, target: int | None = None) -> int:
         values = values.reshape(len(values), -1).astype(np.float32 if values.dtype.kind == "f" else values.dtype)
-        place = {"byteOffset": len(self.binary), "byteLength": values.nbytes} | ({"target": target} if target else {})
-        self.binary += values.tobytes()
         return self.add(
             "accessors",
-            bufferView=self.add("bufferViews", buffer=0, **place),
+            bufferView=self.view(values.tobytes(), target),
             componentType=_COMPONENTS[values.dtype.name],
             type=_TYPES[values.shape[1]],
             count=len(values),
@@ -65,7 +78,10 @@ class _Document:
         if self.binary:
             self.add("buffers", byteLength=len(self.binary))
         head = {"asset": {"version": "2.0", "generator": "dgsynergy"}, "scene": 0, "scenes": [{"nodes": roots}]}
-        text = json.dumps(head | self.tables, separators=(",", ":")).encode()
+        used = sorted({name for entry in self.tables.get("materials", ()) for name in entry.get("extensions", ())})
+        text = json.dumps(
+            head | self.tables | ({"extensionsUsed": used} if used else {}), separators=(",", ":")
+        ).encode()
         chunks = [(b"JSON", text + b" " * (-len(text) % 4)), (b"BIN\0", bytes(self.binary))][: 1 + bool(self.binary)]
         content = b"".join(struct.pack("<I4s", len(data), kind) + data for kind, data in chunks)
         file.write(struct.pack("<4sII", b"glTF", 2, 12 + len(content)) + content)
@@ -93,13 +109,15 @@ def write_glb(
         armature, bones = _armature(document, figure, times)
         unbind = np.tile(np.eye(4), (len(JOINTS), 1, 1))
         unbind[:, 3, :3] = rest[0] - rest  # glTF stores a matrix by columns
-        surface = {"POSITION": figure.vertices - rest[0], "NORMAL": figure.normals}
-        colour = [*((figure.colour / 255) ** 2.2).tolist(), 1]
-        paint = {"baseColorFactor": colour, "metallicFactor": 0, "roughnessFactor": 0.7}
+        lengths = np.linalg.norm(figure.normals, axis=1, keepdims=True)
+        normals = np.where(lengths > 0, figure.normals / lengths.clip(1e-30), [0, 1, 0])  # glTF allows no zero
+        surface = {"POSITION": figure.vertices - rest[0], "NORMAL": normals}
+        if isinstance(figure.paint, Texture):
+            surface["TEXCOORD_0"] = figure.paint.uv * [1, -1] + [0, 1]  # glTF's origin is at the top
         primitive = {
             "attributes": {key: document.array(values, _VERTEX_DATA) for key, values in surface.items()} | skinning,
             "indices": indices,
-            "material": document.add("materials", name=name, pbrMetallicRoughness=paint),
+            "material": _material(document, name, figure.paint),
         }
         mesh = document.add("meshes", name=name, primitives=[primitive])
         skin = document.add(
@@ -107,6 +125,19 @@ def write_glb(
         )
         roots += [armature, document.add("nodes", name=f"{name}_mesh", mesh=mesh, skin=skin)]
     document.write(file, roots)
+
+
+def _material(document: _Document, name: str, paint: UInt8[np.ndarray, "3"] | Texture) -> int:
+    if not isinstance(paint, Texture):
+        plain = {"baseColorFactor": [*((paint / 255) ** 2.2).tolist(), 1], "metallicFactor": 0, "roughnessFactor": 0.7}
+        return document.add("materials", name=name, pbrMetallicRoughness=plain)
+    jpeg = io.BytesIO()
+    Image.fromarray(paint.picture).save(jpeg, "JPEG", quality=95, subsampling=0)
+    image = document.add("images", name=name, mimeType="image/jpeg", bufferView=document.view(jpeg.getvalue()))
+    texture = document.add("textures", source=image, sampler=document.add("samplers", wrapS=_CLAMP, wrapT=_CLAMP))
+    # Lighting the texture would shade it twice. Readers without the extension get a matt surface.
+    matt = {"baseColorTexture": {"index": texture}, "metallicFactor": 0, "roughnessFactor": 1}
+    return document.add("materials", name=name, pbrMetallicRoughness=matt, doubleSided=True, extensions={_UNLIT: {}})
 
 
 def _skinning(document: _Document, weights: Float[np.ndarray, "V 55"]) -> dict[str, int]:

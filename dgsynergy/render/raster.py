@@ -43,12 +43,13 @@ def rasterise(meshes: list[Mesh], intrinsics: Float[np.ndarray, "3 3"], size: tu
         vertices, faces = np.ascontiguousarray(mesh.vertices, np.float64), np.ascontiguousarray(mesh.faces, np.int32)
         uv = np.zeros((len(faces), 3, 2), np.float32) if mesh.uv is None else np.ascontiguousarray(mesh.uv, np.float32)
         rays = vertices @ intrinsics.T
-        _draw(rays, _vertex_normals(vertices, faces), faces, uv, mesh.texture, mesh.owner, *surfaces)
+        _draw(rays, vertex_normals(vertices, faces), faces, uv, mesh.texture, mesh.owner, *surfaces)
     return surfaces
 
 
 @numba.njit(cache=True, nogil=True)
-def _vertex_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+def vertex_normals(vertices: Float[np.ndarray, "V 3"], faces: Int[np.ndarray, "F 3"]) -> Float[np.ndarray, "V 3"]:
+    """Sums of the faces' normals, weighted by area. They are not of unit length."""
     normals = np.zeros_like(vertices)
     for face in range(len(faces)):
         a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]

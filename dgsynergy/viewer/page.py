@@ -15,16 +15,12 @@ from dgsynergy.body.joints import KEYPOINTS
 from dgsynergy.io.digest import PACKAGE
 from dgsynergy.render.colours import person_colours
 from dgsynergy.render.overlay import draw_over
+from dgsynergy.viewer.avatar_panel import AvatarPanel
 from dgsynergy.viewer.shown import Shown
+from dgsynergy.viewer.text import paragraphs
 
 KEY_FILE = "dgsynergy.key"
 SEEN, GUESSED = (40, 190, 90), (235, 50, 50)
-
-
-def _text(*lines: str) -> str:
-    return "".join(
-        f'<p style="margin:.3em .8em;font-size:.85em;overflow-wrap:anywhere">{html.escape(line)}</p>' for line in lines
-    )
 
 
 class Page:
@@ -34,11 +30,12 @@ class Page:
         self.nodes: dict[str, Any] = {}
         self.lock, gui = threading.RLock(), client.gui
         gui.add_upload_button("Open a photo, a video or a result").on_upload(self._uploaded)
-        self.status = gui.add_html(_text("Or drop one on this page."))
+        self.status = gui.add_html(paragraphs("Or drop one on this page."))
         self.picture = gui.add_image(np.zeros((1, 1, 3), np.uint8), format="jpeg", visible=False)
         self.frame = gui.add_slider("Frame", 0, 1, 1, 0, visible=False)
         self.joints = gui.add_checkbox("Joints", True, hint="Green joints were seen, and red ones guessed")
         self.download = gui.add_button("Download GLB", disabled=True)
+        self.avatars = AvatarPanel(client, model, self.lock, self._draw)
         self.guesses = gui.add_html("")
         script = html.escape(f"<script>{(PACKAGE / 'assets/viewer.js').read_text()}</script>")
         gui.add_html(f'<iframe hidden srcdoc="{script}"></iframe>')
@@ -53,14 +50,14 @@ class Page:
             if self.first is not None and secrets.compare_digest(upload.content, self.key.encode()):
                 self._show(self.first)
             return
-        self.status.content = _text(f"Working on {upload.name}")
+        self.status.content = paragraphs(f"Working on {upload.name}")
         with tempfile.TemporaryDirectory(prefix="dgsynergy-") as folder:
             path = Path(folder, "upload" + PureWindowsPath(upload.name).suffix[:8])
             try:
                 path.write_bytes(upload.content)
                 self._show(Shown(self.model, path, upload.name))
             except (ValueError, SetupError, OSError) as error:
-                self.status.content = _text(str(error).replace(str(path), upload.name))
+                self.status.content = paragraphs(str(error).replace(str(path), upload.name))
 
     def _show(self, shown: Shown) -> None:
         with self.lock:
@@ -69,7 +66,7 @@ class Page:
             self.frame.value = 0  # type: ignore[misc]
             camera.position, camera.look_at = centre + np.array([2.5, -1.0, -3.2]), centre
             camera.up_direction, camera.fov = (0, -1, 0), 0.75
-            self._draw()
+            self.avatars.offer(shown)  # which draws the page
             self.download.disabled = False
 
     def _draw(self) -> None:
@@ -84,10 +81,10 @@ class Page:
                 camera = np.diag([scale, scale, 1]) @ scene.intrinsics
                 self.picture.image = draw_over(picture, scene.vertices, scene.faces, camera, scene.ids)
             when = f", frame {frame} at {scene.time:.2f} s" if self.shown.frames > 1 else ""
-            self.status.content = _text(
+            self.status.content = paragraphs(
                 f"{self.shown.name}: {len(scene)} {'person' if len(scene) == 1 else 'people'}{when}"
             )
-            self._draw_bodies(scene)
+            self._draw_bodies(scene[:0] if self.avatars.on_stage else scene)
 
     def _draw_bodies(self, scene: Scene) -> None:
         stage, stale, lines = self.client.scene, dict(self.nodes), []
@@ -114,7 +111,7 @@ class Page:
             lines.append(f"Person {person.ids}, guessed: {', '.join(guessed) or 'nothing'}")
         for name in stale:
             self.nodes.pop(name).remove()
-        self.guesses.content = _text(*lines)
+        self.guesses.content = paragraphs(*lines)
 
     def _send_glb(self, _: Any) -> None:
         with self.lock:

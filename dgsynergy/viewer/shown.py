@@ -1,5 +1,6 @@
 """A photo's or a video's result, ready to be paged through."""
 
+import shutil
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from dgsynergy import Model, Scene, Tracks
+from dgsynergy.avatar.motion import load_result
 from dgsynergy.io.folders import is_video
 from dgsynergy.io.images import Picture, read_image
 
@@ -18,11 +20,9 @@ class Shown:
     def __init__(self, model: Model, path: Path, name: str) -> None:
         self.name, self.folder = name, tempfile.TemporaryDirectory(prefix="dgsynergy-")
         self.result: Scene | Tracks
+        self.photo: Path | None = None
         if path.suffix.lower() == ".npz":
-            try:
-                self.result = Scene.load(path)
-            except ValueError:
-                self.result = Tracks.load(path)
+            self.result = load_result(path)
         elif is_video(path):
             tracks = model.track(path)
             for frame, (_, photo) in enumerate(tracks.video or ()):  # seeking in a video is slow and inexact
@@ -31,6 +31,8 @@ class Shown:
         else:
             self.result = model(path)
             self._keep(0, read_image(path))
+            # An avatar needs the file itself, for its lens and its alpha channel, and an upload does not last.
+            self.photo = shutil.copyfile(path, Path(self.folder.name, "photo" + path.suffix))
         self.frames = len(self.result) if isinstance(self.result, Tracks) else 1
 
     def _keep(self, frame: int, pixels: Picture) -> None:

@@ -1,0 +1,1 @@
+"""SAT: a clothed, textured, rigged avatar from one photo."""
