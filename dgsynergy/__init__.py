@@ -7,18 +7,27 @@ from typing import TYPE_CHECKING, Any
 from dgsynergy.errors import ImageError, SetupError
 
 if TYPE_CHECKING:
+    from dgsynergy.avatar.result import Avatar
     from dgsynergy.recovery.loading import load
     from dgsynergy.recovery.model import Model
     from dgsynergy.scene import Person, Scene
     from dgsynergy.tracks import Tracks
 
-__all__ = ["OPEN_BODY", "ImageError", "Model", "Person", "Scene", "SetupError", "Tracks", "load"]
+__all__ = ["OPEN_BODY", "Avatar", "ImageError", "Model", "Person", "Scene", "SetupError", "Tracks", "load"]
 
 OPEN_BODY = str(Path(__file__).parent / "assets" / "open_body.npz")
 SHIPPED_WEIGHTS = str(Path(__file__).parent / "assets" / "small.safetensors")
+SHIPPED_AVATAR = str(Path(__file__).parent / "assets" / "avatar_small.safetensors")
 
 # PyTorch takes seconds to import, so these wait until they are used.
-_LAZY = {"load": "recovery.loading", "Model": "recovery.model", "Scene": "scene", "Person": "scene", "Tracks": "tracks"}
+_LAZY = {
+    "Avatar": "avatar.result",
+    "load": "recovery.loading",
+    "Model": "recovery.model",
+    "Scene": "scene",
+    "Person": "scene",
+    "Tracks": "tracks",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -11,6 +11,9 @@ from transformers.utils import logging
 
 from dgsynergy.errors import SetupError
 
+# By default, transformers would download compiled kernels and run them.
+DATA_ONLY = {"use_safetensors": True, "use_kernels": False}
+
 
 def pretrained(loader: Any, name: str, **options: Any) -> Any:
     """Load `name` with a transformers or diffusers class. A cached copy is used without a network call."""

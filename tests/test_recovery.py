@@ -115,9 +115,9 @@ def test_keypoints_decide_who_is_meant_in_one_box(model, truth):
 
 def test_two_overlapping_boxes_never_give_two_meshes_on_one_person(model, truth):
     boxes = truth["boxes"][0] + np.array([[0, 0, 0, 0], [0, -20, 30, 0]])
-    errors = pixel_error(model(TRIO, boxes=boxes), {"keypoints2d": truth["keypoints2d"][0]})
-    assert errors.min() < 15
-    assert errors.max() > 25
+    found = model(TRIO, boxes=boxes)
+    assert pixel_error(found, {"keypoints2d": truth["keypoints2d"][:2]}).max() < 15
+    assert np.allclose(found.boxes, boxes)
 
 
 def test_keypoint_source_replaces_the_head(truth):

@@ -6,17 +6,17 @@ import pytest
 import torch
 from diffusers import AutoencoderKL, UNet2DConditionModel
 from timm.optim import Muon
-from torch.utils.data import default_collate
 
 import dgsynergy
 from dgsynergy.cli import main
 from dgsynergy.data.poses import PoseBank
 from dgsynergy.network.weights import read_weights
+from dgsynergy.training.body_losses import pair_losses
 from dgsynergy.training.config import read_config
 from dgsynergy.training.full_stage import FullStage
 from dgsynergy.training.lifting_stage import LiftingStage
+from dgsynergy.training.muon import BatchedMuon
 from dgsynergy.training.run import STAGES, Batches, train
-from dgsynergy.training.sources import view_samples
 from tests.conftest import ROOT, TRIO
 from tests.test_evaluation import torchrun
 
@@ -55,9 +55,9 @@ def test_autoencoder_and_denoiser_stay_frozen(runs):
 
 def one_batch(runs):
     config = read_config(runs / "full.yaml", [])
-    samples = view_samples(config)
     torch.manual_seed(0)
-    return FullStage(config), default_collate([samples[k] for k in range(4)]) | {"step": torch.tensor(0)}
+    stage = FullStage(config)
+    return stage, stage.feed()(range(4), 0)
 
 
 def test_tiny_model_overfits_one_batch(runs):
@@ -74,6 +74,29 @@ def test_tiny_model_overfits_one_batch(runs):
         schedule.step()
     for name in ("reprojection", "heatmaps", "lifting"):
         assert history[-1][name] < 0.3 * history[0][name], name
+
+
+def test_batched_muon_steps_as_timms_does():
+    results = []
+    for make in (BatchedMuon, lambda groups, decay: Muon(groups, weight_decay=decay, momentum=0.9, nesterov=True)):
+        torch.manual_seed(0)
+        start = [torch.randn(shape) for shape in [(16, 8)] * 3 + [(8, 4, 3, 3)] * 2 + [(8,), (8, 1, 3, 3)]]
+        weights = [tensor.clone().requires_grad_() for tensor in start]
+        optimizer = make([{"params": weights, "lr": 0.02}], 0.5)
+        for _ in range(5):
+            for tensor in weights:
+                tensor.grad = torch.randn_like(tensor)
+            optimizer.step()
+        results.append([after.detach() - before for after, before in zip(weights, start, strict=True)])
+    assert all((ours - theirs).norm() < 0.03 * theirs.norm() for ours, theirs in zip(*results, strict=True))
+
+
+def test_pair_losses_punish_a_wrong_order_and_a_shared_place():
+    true = torch.zeros(1, 2, 55, 3)
+    true[:, 1, :, 2] = 0.5
+    right, swapped, merged = (pair_losses(guess, true, torch.ones(1, 2)) for guess in (true, true.flip(1), 0 * true))
+    assert right["depth_order"] == right["interpenetration"] == swapped["interpenetration"] == 0
+    assert swapped["depth_order"] > merged["depth_order"] > 0 < merged["interpenetration"]
 
 
 def test_mesh_loss_reaches_every_trained_module(runs):
@@ -101,7 +124,7 @@ def test_killed_run_resumes_to_the_same_weights(runs, tmp_path, monkeypatch):
 
     class Killed(LiftingStage):
         def losses(self, batch):
-            steps.append(int(batch["step"]))
+            steps.append(self.global_step)
             if len(steps) == 4:
                 raise MemoryError
             return super().losses(batch)
@@ -179,7 +202,7 @@ def test_ablations_train_every_part_that_they_keep(runs, row):
 
 def test_two_processes_split_each_batch_and_train(runs, tmp_path):
     config = read_config(runs / "full.yaml", [])
-    samples = view_samples(config)
+    samples = FullStage(config).feed()
     shares = [Batches(replace(config, devices=2), samples, rank, 0).batch(1)["picture"] for rank in range(2)]
     assert torch.equal(torch.stack(shares, 1).flatten(0, 1), Batches(config, samples, 0, 0).batch(1)["picture"])
     options = ["accelerator=cpu", "gradient_checkpointing=true", f"output={tmp_path}"]

@@ -114,12 +114,41 @@ def features(model: dgsynergy.Model, path: Path, rounds: int) -> None:
             print(f"{label:40}{1000 * np.median([seconds(call) for _ in range(rounds + 1)][1:]):7.0f} ms")
 
 
+def avatars(model: dgsynergy.Model, paths: list[Path], rounds: int) -> None:
+    """From photo to splat file, against one forward pass of the `paper` preset's U-Net."""
+    from dgsynergy.avatar.unet import UNet
+    from dgsynergy.precision import fast_dtype
+    from dgsynergy.training.config import read_config
+
+    with tempfile.TemporaryDirectory() as folder:
+        avatar = model.avatar(paths[0])
+        for suffix in ("glb", "mp4"):
+            print(f"{f'save .{suffix}':40}{1000 * seconds(avatar.save, Path(folder, f'out.{suffix}')):7.0f} ms")
+        print(f"peak memory {peak_memory() / 1e6:.0f} MB")
+        unet = UNet(read_config(TOOLS.parent / "configs/avatar/paper.yaml", []).avatar, 9, 14).requires_grad_(False)
+        dtypes = {torch.float32, fast_dtype(torch.device("cpu"))}
+        times: dict[object, list[float]] = defaultdict(list)
+        for _ in range(rounds + 1):  # the first warms up
+            each = [seconds(lambda path: model.avatar(path).save(Path(folder, "out.ply")), path) for path in paths]
+            times["ours"].append(float(np.mean(each)))
+            for dtype in dtypes:
+                times[dtype].append(seconds(unet.to(dtype), torch.randn(1, 4, 9, 256, 256, dtype=dtype)))
+    ours = np.array(times.pop("ours")[1:])
+    print(f"{'photo to .ply':40}{1000 * np.median(ours):7.0f} ms")
+    for dtype, values in times.items():
+        ratios = values[1:] / ours
+        ratio = f"{np.median(ratios):6.2f}x ({ratios.min():.2f} to {ratios.max():.2f})"
+        print(f"{f'paper U-Net, {dtype}':40}{1000 * np.median(values[1:]):7.0f} ms{ratio}")
+
+
+def peak_memory() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
 def soak(model: dgsynergy.Model, inputs: list[Path], count: int) -> None:
-    unit = 1 if sys.platform == "darwin" else 1024
     for done, _ in enumerate(model.stream(itertools.islice(itertools.cycle(inputs), count)), 1):
         if done % max(count // 10, 1) == 0:
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-            print(f"{done:6} photos: peak memory {peak / 1e6:.0f} MB", flush=True)
+            print(f"{done:6} photos: peak memory {peak_memory() / 1e6:.0f} MB", flush=True)
 
 
 if __name__ == "__main__":
@@ -129,10 +158,13 @@ if __name__ == "__main__":
     parser.add_argument("--blazepose", metavar="PYTHON", help="a Python that has mediapipe 0.10.21")
     parser.add_argument("--features", action="store_true", help="time people, pixels and outputs instead")
     parser.add_argument("--soak", type=int, metavar="N", help="stream N photos and report memory instead")
+    parser.add_argument("--avatar", action="store_true", help="time avatars instead")
     options = parser.parse_args()
     loaded = dgsynergy.load(device="cpu")
     if options.soak:
         soak(loaded, options.photos, options.soak)
+    elif options.avatar:
+        avatars(loaded, options.photos, options.rounds)
     elif options.features:
         features(loaded, options.photos[0], options.rounds)
     else:

@@ -1,5 +1,6 @@
 """A finished avatar. Lengths are metres, and posed points are in the photo's camera frame."""
 
+import io
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from jaxtyping import Float, Int, UInt8
+from PIL import Image
 
 from dgsynergy.render.splats import Gaussians
 from dgsynergy.scene import Person
@@ -39,6 +41,13 @@ class Avatar:
 
     def __repr__(self) -> str:
         return f"Avatar(gaussians={len(self.gaussians.means)}, vertices={len(self.vertices)})"
+
+    def _repr_jpeg_(self) -> bytes:
+        from dgsynergy.avatar.turntable import turntable
+
+        file = io.BytesIO()
+        Image.fromarray(np.hstack(list(turntable(self, 4, 320)))).save(file, "JPEG", quality=90)
+        return file.getvalue()
 
     def save(self, path: str | os.PathLike, *, motion: "Result | None" = None) -> Path:
         """The suffix picks the format: .ply for splats, .glb for the rigged mesh, .mp4 for a turntable."""

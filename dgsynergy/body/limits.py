@@ -5,6 +5,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from dgsynergy.body.joints import FINGERS, JOINTS
+from dgsynergy.tensors import beside
 
 _FREE = (-4.0, 4.0)
 # Central and left joints; the right ones mirror them.
@@ -46,4 +47,4 @@ _LIMITS = torch.stack([_bounds(name) for name in JOINTS])
 
 def within_limits(pose: Float[Tensor, "... joints 3"]) -> Float[Tensor, "... joints 3"]:
     """For the body's 22 joints, or all 55."""
-    return pose.clamp(*_LIMITS[: pose.shape[-2]].to(pose.device).unbind(-1))
+    return pose.clamp(*beside(pose, _LIMITS[: pose.shape[-2]]).unbind(-1))

@@ -19,6 +19,7 @@ from torch.nn import functional as F
 from dgsynergy.body.joints import FACE_KEYPOINTS as FACE
 from dgsynergy.body.joints import JOINT, JOINTS, KEYPOINTS, PARENTS, SIDES
 from dgsynergy.errors import SetupError
+from dgsynergy.tensors import pick
 
 FACE_LANDMARKS = 51  # the brows, nose, eyes and lips of the usual 68
 _SMPLX_VERTICES = 10_475
@@ -56,14 +57,14 @@ def rotate(rotations: Float[Tensor, "... 3 3"], vectors: Float[Tensor, "... 3"])
 
 def chain(rotations: Float[Tensor, "... 55 3 3"], rest: Float[Tensor, "... 55 3"]) -> Skeleton:
     """Forward kinematics, one level of the tree at a time."""
-    bones = rest - rest[..., [0, *PARENTS[1:]], :]
+    bones = rest - pick(rest, -2, [0, *PARENTS[1:]])
     orientations, joints = [rotations[..., :1, :, :]], [torch.zeros_like(rotations[..., :1, 0, :])]
     for level, slots in zip(_LEVELS[1:], _PARENT_SLOTS, strict=True):
-        parent = orientations[-1][..., slots, :, :]
-        joints.append(joints[-1][..., slots, :] + rotate(parent, bones[..., level, :]))
-        orientations.append(parent @ rotations[..., level, :, :])
+        parent = pick(orientations[-1], -3, slots)
+        joints.append(pick(joints[-1], -2, slots) + rotate(parent, pick(bones, -2, level)))
+        orientations.append(parent @ pick(rotations, -3, level))
     return Skeleton(
-        torch.cat(joints, -2)[..., _JOINT_ORDER, :], torch.cat(orientations, -3)[..., _JOINT_ORDER, :, :], rest
+        pick(torch.cat(joints, -2), -2, _JOINT_ORDER), pick(torch.cat(orientations, -3), -3, _JOINT_ORDER), rest
     )
 
 

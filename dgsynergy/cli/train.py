@@ -14,7 +14,7 @@ def register(commands: Any) -> None:
     train = commands.add_parser("train", help="fine-tune, or run or resume one training stage")
     train.set_defaults(run=_train)
     prepare = commands.add_parser("prepare", help="build the caches that training from scratch reads")
-    prepare.add_argument("step", choices=["all", "motion", "fits", "scenes"])
+    prepare.add_argument("step", choices=["all", "motion", "fits", "scenes", "scans"])
     prepare.set_defaults(run=_prepare)
     data = commands.add_parser("data", help="draw a sheet of a config's samples with their labels")
     data.add_argument("action", choices=["show"])

@@ -31,6 +31,16 @@ def blob(size: tuple[int, int], rng: np.random.Generator) -> Mask:
     return mask
 
 
+def railings(size: tuple[int, int], rng: np.random.Generator) -> Mask:
+    """Thin things that cross a view: a fence, a net, branches or spokes."""
+    mask, slant = np.zeros(size, np.uint8), rng.normal(0, 0.25)
+    for _ in range(rng.integers(2, 9)):
+        angle, centre = slant + rng.integers(2) * np.pi / 2 + rng.normal(0, 0.15), rng.uniform(0, size[::-1])
+        reach = size[0] * np.array([np.cos(angle), np.sin(angle)])
+        cv2.line(mask, (centre - reach).astype(int), (centre + reach).astype(int), 255, int(rng.integers(1, 9)))
+    return mask
+
+
 def silhouette(size: tuple[int, int], keypoints: Float[np.ndarray, "17 2"], stature: float) -> Mask:
     """A rough cut-out of a person, drawn around their keypoints because the photos have no masks."""
     mask = np.zeros(size, np.uint8)
@@ -60,13 +70,18 @@ def random_patch(photo: Picture, size: tuple[int, int], rng: np.random.Generator
 
 
 def photometric(picture: Picture, rng: np.random.Generator) -> Picture:
-    """Another camera's colour, exposure, focus and noise."""
+    """Another camera's colour, exposure, focus, shake and noise."""
     saturation = 0.0 if rng.random() < 0.06 else rng.uniform(0.6, 1.3)
     mix = saturation * np.eye(3) + (1 - saturation) / 3
     gain = rng.uniform(0.7, 1.25) * rng.uniform(0.92, 1.08, (3, 1))
     picture = cv2.transform(picture, np.c_[gain * mix, np.full(3, rng.uniform(-15, 20))])
     if rng.random() < 0.2:
         picture = cv2.GaussianBlur(picture, (0, 0), rng.uniform(0.5, 1.6))
+    elif rng.random() < 0.1:
+        streak, end = np.zeros((9, 9), np.float32), rng.integers(-4, 5, 2)
+        cv2.line(streak, 4 - end, 4 + end, 1)
+        picture = cv2.filter2D(picture, -1, streak / streak.sum())
     if rng.random() < 0.15:
-        picture = (picture + rng.normal(0, rng.uniform(2, 8), picture.shape)).clip(0, 255).astype(np.uint8)
+        grain = rng.integers(0, 256, picture.shape, np.uint8)
+        picture = cv2.addWeighted(picture, 1, grain, strength := rng.uniform(0.03, 0.11), -127.5 * strength)
     return picture

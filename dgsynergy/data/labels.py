@@ -67,6 +67,7 @@ class LabelledPhoto:
     sideways: bool = False  # the file must be turned clockwise to fit the labels
     size: tuple[int, int] | None = None  # the height and width that the labels state
     name: str = ""  # the same in every copy of a data set that we can score
+    masks: Path | None = None  # a picture of the rows, counted from 1, of those people who have a mask
 
     @property
     def key(self) -> int:

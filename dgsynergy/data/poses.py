@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 from torch.nn import functional as F
 
-from dgsynergy.body.joints import BODY_JOINTS, JOINT, JOINTS, SIDES
+from dgsynergy.body.joints import BODY_JOINTS, JOINT, JOINTS, MIRRORED_JOINTS, SIDES
 from dgsynergy.body.limits import within_limits
 from dgsynergy.body.model import Body
 from dgsynergy.data.clips import read_bvh, read_glb
@@ -24,6 +24,7 @@ from dgsynergy.io.atomic import atomic_write
 
 Y_UP_TO_CAMERA = torch.diag(torch.tensor([1.0, -1, -1]))  # a level camera that looks at the body's front
 _ARMS = [[JOINT[f"{side}_{name}"] for name in ("collar", "shoulder", "elbow", "wrist")] for side in SIDES]
+_LEGS = [[JOINT[f"{side}_{name}"] for name in ("hip", "knee", "ankle")] for side in SIDES]
 _MIRROR = torch.tensor([1.0, -1, -1])  # an axis-angle vector on the body's other side
 
 
@@ -126,6 +127,13 @@ def random_people(bank: PoseBank, dice: Dice) -> tuple[Float[Tensor, "n 55 3 3"]
     for arm in _ARMS:
         body[:, arm] = torch.where(both[:, None, None], other[:, arm], body[:, arm])
         body[:, arm] = torch.where(dice.chance(0.1, 1, 1), dice.poses(bank)[:, arm], body[:, arm])
+        # Now and then an arm points anywhere that it can, so that its depth has to be read and not assumed.
+        anywhere = dice.uniform(-1, 1, 2, 3) * torch.tensor([[1.2, 1.4, 1.4], [0.1, 2.4, 0.1]])
+        body[:, arm[1:3]] = torch.where(dice.chance(0.04, 1, 1), anywhere, body[:, arm[1:3]])
+    mirrored = body[:, MIRRORED_JOINTS[:BODY_JOINTS]] * _MIRROR
+    for left, right in (_ARMS, _LEGS):  # people often do the same with both limbs
+        body[:, right] = torch.where(dice.chance(0.1, 1, 1), mirrored[:, right], body[:, right])
+        body[:, left] = torch.where(dice.chance(0.03, 1, 1), mirrored[:, left], body[:, left])
     body[:, 1:] += dice.normal(BODY_JOINTS - 1, 3) * dice.uniform(0, 0.08, 1, 1)
     body[:, [JOINT["neck"], JOINT["head"]]] += dice.normal(1, 3) * torch.tensor([0.1, 0.2, 0.05])
     pose[:, :BODY_JOINTS] = within_limits(body)

@@ -15,13 +15,13 @@ from torch import Tensor
 from dgsynergy.body.joints import MIRRORED_KEYPOINTS
 from dgsynergy.data import augment
 from dgsynergy.data.labels import BodyLabels, LabelledPhoto
-from dgsynergy.data.surfaces import photo_surfaces, rendered_surfaces
+from dgsynergy.data.surfaces import photo_surfaces, rendered_surfaces, with_mask
 from dgsynergy.errors import ImageError, SetupError
 from dgsynergy.io.images import Photo, read_image
 from dgsynergy.network.config import NetworkConfig
 from dgsynergy.network.keypoints import BACKGROUND, NEARER, SURFACES
 from dgsynergy.network.layers import cell_centres
-from dgsynergy.recovery.views import MARGIN, View, people_in_view
+from dgsynergy.recovery.views import MARGIN, PADDING_COLOUR, View, people_in_view
 
 NEIGHBOUR_WEIGHT = 0.15
 ATTEMPTS = 50  # at finding a readable picture
@@ -74,8 +74,9 @@ class ViewSamples:
     def _sample(self, rng: np.random.Generator) -> Sample:
         photo, subject = self._pick(rng)
         image, boxes = photo.turned(self.read(photo.path)), photo.boxes.copy()
-        if rng.random() < 0.12:
-            image, boxes = _cut_below(image, boxes, photo.keypoints[subject], subject, rng)
+        frame = np.array([0, 0, *image.shape[1::-1]])
+        if rng.random() < 0.17:
+            image, boxes, frame = _cut(image, boxes, photo.keypoints[subject], subject, rng)
         sides = np.tile(boxes[:, 2:] - boxes[:, :2], 2)
         boxes += sides * rng.normal(0, 0.03, boxes.shape).clip(-0.1, 0.1)
 
@@ -84,7 +85,7 @@ class ViewSamples:
         aim = boxes[subject] + np.tile(rng.normal(0, 0.025, 2), 2) * sides[subject]
         margin, people = MARGIN, people_in_view(boxes, subject, self.people)
         if self.whole_image:
-            aim, margin = np.array([0, 0, *image.shape[1::-1]]), 1
+            aim, margin = frame, 1
             people = [subject, *(k for k in rng.permutation(photo.subjects).tolist() if k != subject)][: self.people]
         view = View.facing(aim, photo.intrinsics, self.size, roll=roll, margin=margin * rng.uniform(0.9, 1.15))
         order = list(range(17))
@@ -94,7 +95,7 @@ class ViewSamples:
 
         in_photo = photo.keypoints[people][:, order]
         keypoints = view.from_photo(in_photo)
-        located = view.contains(keypoints) & ((in_photo >= 0) & (in_photo <= image.shape[1::-1])).all(-1)
+        located = view.contains(keypoints) & _inside(in_photo, frame)
         picture, hidden, cover = self._occlude(view.picture(Photo.of(image)), rng)
         visible = np.where(
             (view.sample(hidden, np.nan_to_num(keypoints)) > 0) | ~located, 0, photo.visible[people][:, order]
@@ -108,7 +109,7 @@ class ViewSamples:
             "visible": np.where(photo.covered, visible, np.nan),
             **_bodies_in_view(photo.bodies or BodyLabels(), people, view),
         }
-        possible, depth = self._surfaces(photo, people, view, len(image))
+        possible, depth = self._surfaces(photo, people, view, frame)
         covered = cv2.resize(hidden, self.grid[::-1], interpolation=cv2.INTER_AREA) > 127
         possible[covered], depth[covered] = np.isin(range(SURFACES), cover), np.nan
         slots = np.arange(self.people).clip(max=len(people) - 1)  # spare slots repeat the last person
@@ -122,7 +123,9 @@ class ViewSamples:
             "surface_depth": torch.from_numpy(depth).float(),
         }
 
-    def _surfaces(self, photo: LabelledPhoto, people: list[int], view: View, bottom: int) -> tuple[np.ndarray, ...]:
+    def _surfaces(
+        self, photo: LabelledPhoto, people: list[int], view: View, frame: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
         rows, columns = self.grid
         pixels = view.to_photo(cell_centres(rows, columns, torch.device("cpu")).numpy()).reshape(rows, columns, 2)
         if photo.surfaces and photo.bodies:
@@ -133,7 +136,9 @@ class ViewSamples:
             box = view.boxes_from_photo(photo.boxes[people[0]]).reshape(2, 2)
             box, seen = ((points * rows + [columns, rows]) / 2 for points in (box, seen))
             possible, depth = photo_surfaces(self.grid, box.ravel(), seen), np.full(self.grid, np.nan)
-        cut = pixels[..., 1] > bottom
+            if photo.masks:
+                possible = with_mask(possible, self.read(photo.masks), pixels, people[0])
+        cut = ~_inside(pixels, frame)
         possible[cut], depth[cut] = np.arange(SURFACES) == BACKGROUND, np.nan
         return possible, depth
 
@@ -150,10 +155,10 @@ class ViewSamples:
         if chance < 0.15:
             cover, mask = self._passer_by(rng)
             kinds.append(NEARER)
-        elif chance < 0.45:
+        elif chance < 0.55:
             path = self.occluders[rng.integers(len(self.occluders))] if self.occluders else self._pick(rng)[0].path
             cover = augment.random_patch(self.read(path), self.size, rng)
-            mask = augment.blob(self.size, rng)
+            mask = (augment.blob if chance < 0.48 else augment.railings)(self.size, rng)
         else:
             return picture, np.zeros(self.size, np.uint8), kinds
         return augment.paste(picture, cover, mask), mask, kinds
@@ -173,22 +178,29 @@ class ViewSamples:
         )
 
 
-def _cut_below(
+def _cut(
     image: augment.Picture, boxes: np.ndarray, keypoints: np.ndarray, subject: int, rng: np.random.Generator
-) -> tuple[augment.Picture, np.ndarray]:
-    """End the photo part of the way down a person, unless too little of them would remain."""
-    top, bottom = boxes[subject, 1::2]
-    edge = int(top + (bottom - top) * rng.uniform(0.3, 0.8))
-    above = keypoints[keypoints[:, 1] < edge]
-    if len(above) < 4 or edge < max(top, 0) + 32:
-        return image, boxes
-    boxes[:, 1::2] = np.minimum(boxes[:, 1::2], [edge - 1, edge])
-    spare = 0.25 * (edge - top)
-    left, right = boxes[subject, ::2]
-    boxes[subject, ::2] = np.clip(
-        [above[:, 0].min() - spare, above[:, 0].max() + spare], [left, left + 2], [right - 2, right]
+) -> tuple[augment.Picture, np.ndarray, np.ndarray]:
+    """End the photo part of the way across a person, unless too little of them would remain. Also gives its frame."""
+    whole, side = np.array([0, 0, *image.shape[1::-1]]), rng.choice(4, p=[0.14, 0.22, 0.14, 0.5])
+    frame, box = whole.copy(), boxes[subject]
+    frame[side] = np.clip(box[side - 2] + (box[side] - box[side - 2]) * rng.uniform(0.25, 0.8), 0, whole[2 + side % 2])
+    kept, cut = keypoints[_inside(keypoints, frame)], boxes.clip(np.tile(frame[:2], 2), np.tile(frame[2:], 2))
+    if len(kept) < 3 or (sides := cut[subject, 2:] - cut[subject, :2]).min() < 16 or sides.max() < 32:
+        return image, boxes, whole
+    spare = 0.25 * sides.max()
+    cut[subject] = np.r_[kept.min(0) - spare, kept.max(0) + spare].clip(*np.tile(cut[subject].reshape(2, 2), 2))
+    cut[:, 2:] = np.maximum(cut[:, 2:], cut[:, :2] + 2)
+    left, top, right, bottom = frame
+    shown = cv2.copyMakeBorder(
+        image[top:bottom, left:right], top, 0, left, 0, cv2.BORDER_CONSTANT, value=PADDING_COLOUR
     )
-    return image[:edge], boxes
+    return shown, cut, frame
+
+
+def _inside(points: np.ndarray, frame: np.ndarray) -> np.ndarray:
+    within = (points >= frame[:2]) & (points <= frame[2:])
+    return within[..., 0] & within[..., 1]
 
 
 def _bodies_in_view(bodies: BodyLabels, people: list[int], view: View) -> dict[str, np.ndarray]:

@@ -25,7 +25,7 @@ def rendered_surfaces(
     encoded: UInt8[np.ndarray, "h w 3"], pixels: Float[np.ndarray, "rows columns 2"], distances: np.ndarray, own: int
 ) -> tuple[Possible, Float[np.ndarray, "rows columns"]]:
     """The kinds at `pixels`, and the depth of the view's own person. `distances` are the people's."""
-    texels = cv2.remap(encoded, (pixels - 0.5).astype(np.float32), None, cv2.INTER_NEAREST)
+    texels = _texels(encoded, pixels)
     kinds = np.r_[BACKGROUND, np.where(distances < distances[own], NEARER, FARTHER)]
     kinds[own + 1] = OWN
     kind = kinds[texels[..., 0]]
@@ -46,3 +46,18 @@ def photo_surfaces(grid: tuple[int, int], box: Float[np.ndarray, "4"], seen: Flo
         cv2.polylines(bones, lines[np.isfinite(lines).all((1, 2))].astype(np.int32), False, 1)
         possible[bones > 0] = np.isin(range(SURFACES), (NEARER, FARTHER) if k else OWN)
     return possible
+
+
+def with_mask(
+    possible: Possible, masks: UInt8[np.ndarray, "h w 3"], pixels: Float[np.ndarray, "rows columns 2"], own: int
+) -> Possible:
+    """Narrowed by the own person's mask, if `masks` has one."""
+    mask = _texels(masks, pixels)[..., 0] == own + 1
+    if not mask.any():
+        return possible
+    narrowed = possible & (mask[..., None] == (np.arange(SURFACES) == OWN))
+    return np.where(narrowed.any(-1, keepdims=True), narrowed, possible)  # the keypoints win where they disagree
+
+
+def _texels(picture: np.ndarray, pixels: Float[np.ndarray, "rows columns 2"]) -> np.ndarray:
+    return cv2.remap(picture, (pixels - 0.5).astype(np.float32), None, cv2.INTER_NEAREST)

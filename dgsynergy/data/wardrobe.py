@@ -1,7 +1,7 @@
 """Dressed, textured people on the open body, from MakeHuman garments, hair and skins."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,15 +10,17 @@ import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int, UInt8
 from PIL import Image
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from dgsynergy import OPEN_BODY
 from dgsynergy.body.model import Skeleton, blend, rotate, skin
 from dgsynergy.data.augment import random_patch
 from dgsynergy.errors import SetupError
-from dgsynergy.render.raster import Mesh
+from dgsynergy.render.raster import Mesh, vertex_normals
 
 TEXTURE = 128
+LOOSEST = 0.06  # metres
 Texture = UInt8[np.ndarray, "h w 4"]
 # Heights on the body at rest, in metres.
 THIGH, WAIST, ARMPIT, NECK = -0.54, -0.33, -0.04, 0.1
@@ -35,6 +37,7 @@ class Piece:
     uv: Float[np.ndarray, "F 3 2"]
     texture: Texture
     hides: Bool[np.ndarray, " body_faces"]
+    outward: Float[np.ndarray, "V 3"]  # away from the skin
 
     @cached_property
     def centres(self) -> Float[np.ndarray, "F 3"]:
@@ -66,7 +69,12 @@ class Wardrobe:
                 for ours, theirs in (("v_template", "template"), ("shapedirs", "shapedirs"), ("weights", "weights"))
             )
             faces = kept[file["f"]]
-            self.body = Piece(template, directions, weights, faces, file["vt"][file["ft"]], self.skins[0], np.zeros(0))
+            outward = vertex_normals(template.double().numpy(), faces.astype(np.int32))
+            outward /= np.linalg.norm(outward, axis=1, keepdims=True).clip(1e-12)
+            self.body = Piece(
+                template, directions, weights, faces, file["vt"][file["ft"]], self.skins[0], np.zeros(0), outward
+            )
+        self.skin = KDTree(template[kept]), outward[kept]
         self.pieces: dict[str, list[Piece]] = defaultdict(list)
         for path in sorted(folder.glob("*/*/*.mhclo")):
             piece = self._fit(path)
@@ -102,6 +110,7 @@ class Wardrobe:
                 shown &= ~piece.hides
             else:
                 upper, kept = piece.centres[:, 1] > WAIST, uncut(piece)
+                piece = self._loosened(piece, rng)
                 add(piece, [(kept & half, self._dyed(piece.texture, rng)) for half in (upper, ~upper)])
                 shown &= ~(piece.hides & uncut(self.body))
 
@@ -117,6 +126,12 @@ class Wardrobe:
         parts = [(shown & part, self._dyed(plain, rng, always=True)) for part in (top, shorts)]
         add(self.body, [*parts, (shown & ~top & ~shorts, self.skins[rng.integers(len(self.skins))])])
         return meshes
+
+    def _loosened(self, piece: Piece, rng: np.random.Generator) -> Piece:
+        """MakeHuman's garments cling, and real ones hang."""
+        waves = np.sin(piece.template.numpy() @ rng.normal(0, 6, (3, 3)) + rng.uniform(0, 7, 3)).mean(1)
+        ease = LOOSEST * rng.random() ** 2 * (1 + waves[:, None]) / 2
+        return replace(piece, template=piece.template + torch.from_numpy(ease * piece.outward).float())
 
     def _dyed(self, texture: Texture, rng: np.random.Generator, *, always: bool = False) -> Texture:
         """The garment's own seams and folds in another colour or pattern."""
@@ -151,7 +166,8 @@ class Wardrobe:
         directions = (self.body.directions[anchors] * shares[..., None, None]).sum(1)
         faces, uv = _read_obj(next(path.parent.glob("*.obj")))
         texture = _texture(path.with_name("diffuse.webp"), TEXTURE)
-        return Piece(template, directions, weights, faces, uv, texture, hidden[self.body.faces].all(1))
+        outward = self.skin[1][self.skin[0].query(template, 24)[1]].mean(1)
+        return Piece(template, directions, weights, faces, uv, texture, hidden[self.body.faces].all(1), outward)
 
 
 def _tinted(texture: Texture, rng: np.random.Generator) -> Texture:

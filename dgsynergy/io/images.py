@@ -5,7 +5,7 @@ import os
 import struct
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -88,6 +88,18 @@ def read_photo(source: ImageSource) -> Photo:
     return photo
 
 
+def read_opacity(source: ImageSource) -> UInt8[np.ndarray, "h w"] | None:
+    """The upright alpha channel, unless the picture is opaque throughout."""
+    if isinstance(source, np.ndarray | Photo):
+        return None
+    name = "image" if isinstance(source, Image.Image) else str(source)
+    with _decoding(name), ExitStack() as files:
+        image = source if isinstance(source, Image.Image) else files.enter_context(Image.open(name, formats=_FORMATS))
+        check_size(*image.size, name)
+        opacity = np.asarray(_turned(image).convert("RGBA").getchannel("A")) if image.has_transparency_data else None
+    return opacity if opacity is not None and opacity.min() < 128 else None
+
+
 def _open(source: ImageSource) -> Photo:
     if isinstance(source, Photo):
         return source
@@ -157,10 +169,14 @@ def _with_lens(photo: Photo, image: Image.Image, path: Path | None) -> Photo:
     return Photo(photo.size, intrinsics, photo.decoder, path and path.absolute())
 
 
-def _upright(image: Image.Image, name: str) -> Picture:
+def _turned(image: Image.Image) -> Image.Image:
     image.load()  # TIFF turns itself upright as it loads
-    if (turn := _TURNS.get(_tag(image, ExifTags.Base.Orientation))) is not None:
-        image = image.transpose(Image.Transpose[turn])
+    turn = _TURNS.get(_tag(image, ExifTags.Base.Orientation))
+    return image if turn is None else image.transpose(Image.Transpose[turn])
+
+
+def _upright(image: Image.Image, name: str) -> Picture:
+    image = _turned(image)
     if image.mode in ("I", "F"):
         raise ImageError(f"{name}: 32-bit pixels have no fixed range; save it with 8 or 16 bits")
     if image.mode.startswith("I;16"):  # Pillow would clip these

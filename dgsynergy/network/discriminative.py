@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 from transformers import AutoModel
 
-from dgsynergy.hub import pretrained, release_file
+from dgsynergy.hub import DATA_ONLY, pretrained, release_file
 from dgsynergy.network.config import PATCH, NetworkConfig
 from dgsynergy.network.features import Features, normalise
 from dgsynergy.network.layers import box_margins, cell_centres, to_grid
@@ -27,7 +27,7 @@ class Adapted(nn.Module):
 class DiscriminativeBranch(nn.Module):
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
-        dino = pretrained(AutoModel, config.backbone, use_safetensors=True, attn_implementation="eager")
+        dino = pretrained(AutoModel, config.backbone, attn_implementation="eager", **DATA_ONLY)
         dino.requires_grad_(False)
         self.embeddings = dino.embeddings
         self.blocks = dino.encoder.layer[: max(config.taps)]

@@ -5,6 +5,8 @@ from typing import NamedTuple
 from jaxtyping import Float
 from torch import Tensor
 
+from dgsynergy.tensors import beside
+
 Tokens = Float[Tensor, "views cells width"]
 
 
@@ -17,5 +19,5 @@ class Features(NamedTuple):
 
 def normalise(pictures: Float[Tensor, "b 3 h w"]) -> Float[Tensor, "b 3 h w"]:
     """From [0, 1] to ImageNet's statistics, which the Hub models expect."""
-    mean, spread = pictures.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+    mean, spread = beside(pictures, [[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
     return (pictures - mean) / spread

@@ -17,6 +17,7 @@ from dgsynergy.network.config import NetworkConfig
 from dgsynergy.network.head import Evidence
 from dgsynergy.network.layers import FeedForward, centred
 from dgsynergy.network.prompts import Prompts
+from dgsynergy.tensors import beside, pick
 
 _FACE_PAIRS = ((0, 1), (0, 2), (1, 2), (1, 3), (2, 4), (3, 4), (0, 3), (0, 4), (3, 5), (4, 6))
 _STARTS, _ENDS = (list(ends) for ends in zip(*LIMBS, *_FACE_PAIRS, strict=True))
@@ -60,11 +61,11 @@ class Regressor(nn.Module):
         size, focal = sides.amax(-1, keepdim=True).clamp(min=1e-3), prompts.focal[:, None, None]
         usable = prompts.usable
         points = (3 * (prompts.points - centre[:, :, None]) / size[..., None]).clamp(-5, 5)
-        bones = points[..., _ENDS, :] - points[..., _STARTS, :]
+        bones = pick(points, -2, _ENDS) - pick(points, -2, _STARTS)
         bones = torch.cat([2 * bones, bones / (bones.norm(dim=-1, keepdim=True) + 0.1)], -1)
         inputs = [
             (points * usable[..., None]).flatten(2),
-            (bones * (usable[..., _STARTS] * usable[..., _ENDS])[..., None]).flatten(2),
+            (bones * (pick(usable, -1, _STARTS) * pick(usable, -1, _ENDS))[..., None]).flatten(2),
             *(prompts.confidence, usable, 4 * centred(evidence.depth, usable) * usable),
             *(2 * sides / size, (size / focal).clamp(max=2), (2 * centre / focal).clamp(-3, 3)),
         ]
@@ -75,9 +76,9 @@ class Regressor(nn.Module):
             identity = torch.eye(3, device=pose.device)
             axes = pose.unflatten(-1, (-1, 3, 2))
             # The root starts upright, and free to face any way.
-            start = torch.cat([identity.new_tensor([[[0.1, 0], [0, -1], [0, 0]]]), identity[:, :2].expand(52, 3, 2)])
+            start = torch.cat([beside(pose, [[[0.1, 0], [0, -1], [0, 0]]]), identity[:, :2].expand(52, 3, 2)])
             rotations = identity.repeat(*pose.shape[:-1], len(JOINTS), 1, 1)
-            rotations[..., POSED_JOINTS, :, :] = roma.special_gramschmidt(axes + start, epsilon=1e-8)
+            rotations[..., beside(pose, POSED_JOINTS), :, :] = roma.special_gramschmidt(axes + start, epsilon=1e-8)
             # The box's size in metres sets the distance; the pelvis is placed from the box's centre.
             metres = 1.5 * place[..., 3:].exp() / size
             pelvis = torch.cat([centre, focal.expand_as(size)], -1) * metres + place[..., :3]

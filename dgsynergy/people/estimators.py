@@ -17,10 +17,10 @@ VITPOSE = "usyd-community/vitpose-plus-base"
 def _vitpose(name: str, device: torch.device) -> Estimator:
     from transformers import VitPoseForPoseEstimation, VitPoseImageProcessor
 
-    from dgsynergy.hub import pretrained
+    from dgsynergy.hub import DATA_ONLY, pretrained
 
     processor = pretrained(VitPoseImageProcessor, name or VITPOSE)
-    model = pretrained(VitPoseForPoseEstimation, name or VITPOSE, use_safetensors=True).to(device)
+    model = pretrained(VitPoseForPoseEstimation, name or VITPOSE, **DATA_ONLY).to(device)
 
     def estimate(picture: np.ndarray, boxes: np.ndarray) -> ArrayLike:
         found = []

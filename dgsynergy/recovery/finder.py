@@ -14,7 +14,7 @@ from dgsynergy.people.selection import distinct_people
 from dgsynergy.people.sources import KeypointSource
 from dgsynergy.recovery.arguments import checked_keypoints
 from dgsynergy.recovery.crowd import Crowd, Sighting
-from dgsynergy.recovery.decoding import in_photo, keep_apart
+from dgsynergy.recovery.decoding import in_photo, keep_apart, second_choices
 from dgsynergy.recovery.views import View
 from dgsynergy.runtime import BATCH, Graphs
 
@@ -49,8 +49,17 @@ class Finder:
         seen = self._look(photo, boxes)
 
         own = [k for k, sighting in enumerate(seen) if not supplied[k] and sighting.heatmaps is not None]
-        views, heatmaps = [seen[k].view for k in own], [maps for k in own if (maps := seen[k].heatmaps)]
-        heatmaps = keep_apart(heatmaps, views, boxes[own]) if scores is None and len(own) > 1 else heatmaps
+
+        def found() -> tuple[list[Heatmaps], list[View]]:
+            return [maps for k in own if (maps := seen[k].heatmaps)], [seen[k].view for k in own]
+
+        heatmaps, views = found()
+        if scores is None and len(own) > 1:
+            boxes = boxes.copy()
+            for k, box in second_choices(heatmaps, views, boxes[own]).items():
+                boxes[own[k]], seen[own[k]] = box, self._look(photo, box[None])[0]
+            heatmaps, views = found()
+            heatmaps = keep_apart(heatmaps, views, boxes[own])
         points[own, :17] = in_photo(map(Heatmaps.keypoints, heatmaps), views)
         for k, maps in zip(own, heatmaps, strict=True):
             seen[k], visibility[k] = seen[k]._replace(heatmaps=maps), maps.visible.sigmoid().tolist()

@@ -57,4 +57,4 @@ def load(
     solver = Solver(
         graphs, config, target, convert, Refinement(target) if refine else None, Arrangement(target) if refine else None
     )
-    return Model(Finder(graphs, config, source), solver, one_thread=exported and source is None)
+    return Model(Finder(graphs, config, source), solver, one_thread=exported and source is None, fast=fast)

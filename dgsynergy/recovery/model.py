@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,9 +11,11 @@ import numpy as np
 import roma
 from numpy.typing import ArrayLike
 
+from dgsynergy import OPEN_BODY, SHIPPED_AVATAR
+from dgsynergy.body.model import Body
 from dgsynergy.body.posing import posed_fields
 from dgsynergy.io.folders import is_video, pictures_under
-from dgsynergy.io.images import ImageSource, read_photo
+from dgsynergy.io.images import ImageSource, Photo, read_photo
 from dgsynergy.network.regressor import Estimate
 from dgsynergy.recovery import arguments
 from dgsynergy.recovery.crowd import Crowd
@@ -23,13 +25,20 @@ from dgsynergy.runtime import BATCH, inferring
 from dgsynergy.scene import Scene
 
 if TYPE_CHECKING:
+    from dgsynergy.avatar.result import Avatar
     from dgsynergy.tracks import Tracks
 
 WAITING_PIXELS = 10_000_000  # `stream` holds no more than this, plus one photo
 
 
+def _photo(image: ImageSource, intrinsics: ArrayLike | None) -> Photo:
+    photo = read_photo(image)
+    return photo if intrinsics is None else replace(photo, intrinsics=arguments.checked_intrinsics(intrinsics))
+
+
 class Model:
-    def __init__(self, finder: Finder, solver: Solver, *, one_thread: bool = False) -> None:
+    def __init__(self, finder: Finder, solver: Solver, *, one_thread: bool = False, fast: bool = True) -> None:
+        self.fast = fast
         self.finder, self.solver, self.body = finder, solver, solver.body
         self.inferring = partial(inferring, one_thread=one_thread)
 
@@ -42,9 +51,7 @@ class Model:
         intrinsics: ArrayLike | None = None,
     ) -> Scene:
         """Everyone in a picture. With `boxes` (K, 4) or `keypoints` (K, 17 or 133, 3), row k answers prompt k."""
-        photo = read_photo(image)
-        if intrinsics is not None:
-            photo = replace(photo, intrinsics=arguments.checked_intrinsics(intrinsics))
+        photo = _photo(image, intrinsics)
         points = None if keypoints is None else arguments.checked_keypoints(keypoints)
         given = None if boxes is None else arguments.checked_boxes(boxes, photo.size)
         if points is not None and given is None:
@@ -53,7 +60,7 @@ class Model:
             raise ValueError(f"boxes has {len(given)} rows but keypoints has {len(points)}")
         with self.inferring():
             crowd = self.finder(photo, given, points)
-            return self._scene(crowd, self.solver([crowd])[0])
+            return self._scene(crowd if given is None else replace(crowd, boxes=given), self.solver([crowd])[0])
 
     def stream(self, images: Iterable[ImageSource] | str | os.PathLike) -> Iterator[Scene]:
         """One scene per picture, in order and in bounded memory. A folder stands for the pictures under it.
@@ -103,6 +110,43 @@ class Model:
         camera = None if intrinsics is None else arguments.checked_intrinsics(intrinsics)
         with self.inferring():
             return track(self.finder, self.solver, Video(Path(video).absolute(), rate, camera), smooth, on_frame)
+
+    def avatar(
+        self,
+        image: ImageSource,
+        *,
+        person: int | None = None,
+        mask: ImageSource | None = None,
+        weights: str | os.PathLike | None = None,
+        intrinsics: ArrayLike | None = None,
+    ) -> "Avatar":
+        """A clothed, textured, rigged avatar of row `person` of this picture's scene, by default the largest.
+
+        Raises `ImageError` if there is nobody, or the person is too small or too hidden.
+        """
+        from dgsynergy.avatar.choosing import chosen_row, cut_out, user_mask
+        from dgsynergy.avatar.making import make_avatar, network_at
+
+        network, photo = (
+            network_at(Path(weights or SHIPPED_AVATAR), self.body.template.device),
+            _photo(image, intrinsics),
+        )
+        given, model = None if mask is None else user_mask(mask, photo), self._on_open_body
+        with self.inferring():
+            crowd = self.finder(photo)
+            row = chosen_row(crowd.boxes, person, given, photo.path or "image")
+            scene = model._scene(crowd, model.solver([crowd])[0])
+        given = cut_out(image, crowd.boxes) if given is None else given
+        return make_avatar(network, photo, scene[row], crowd.seen[row], given, fast=self.fast)
+
+    @cached_property
+    def _on_open_body(self) -> "Model":
+        """Avatars need its atlas, and may be passed on, which an official body may not."""
+        if self.solver.convert is None:
+            return self
+        body = Body(OPEN_BODY).to(self.body.template.device)
+        steps = (step and replace(step, body=body) for step in (self.solver.refine, self.solver.arrange))
+        return Model(self.finder, Solver(self.solver.graphs, self.solver.config, body, None, *steps))  # type: ignore[arg-type]
 
     def _scenes(self, crowds: list[Crowd]) -> list[Scene]:
         with self.inferring():

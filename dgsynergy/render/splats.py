@@ -70,7 +70,7 @@ class _Composite(torch.autograd.Function):
         return pictures
 
     @staticmethod
-    def backward(context: Any, by_picture: Tensor) -> tuple[Tensor, Tensor, None, None]:  # type: ignore[override]
+    def backward(context: Any, by_picture: Tensor) -> tuple[Tensor, Tensor, None, None]:
         blobs, colours, pictures = context.saved_tensors
         by_blob, by_colour = blobs.new_zeros(blobs.shape), colours.new_zeros(colours.shape)
         _each_view(context.order, blobs, colours, pictures.clone(), by_picture, by_blob, by_colour, backward=True)

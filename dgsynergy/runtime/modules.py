@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
 from transformers import AutoModelForObjectDetection
 
-from dgsynergy.hub import pretrained, release_file
+from dgsynergy.hub import DATA_ONLY, pretrained, release_file
 from dgsynergy.network.features import Features, normalise
 from dgsynergy.network.keypoints import OWN, Heatmaps
 from dgsynergy.network.model import Network, load_network
@@ -22,7 +22,7 @@ DETECTOR = "facebook/detr-resnet-50"
 class Detect(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.detr = pretrained(AutoModelForObjectDetection, DETECTOR, use_safetensors=True, attn_implementation="eager")
+        self.detr = pretrained(AutoModelForObjectDetection, DETECTOR, attn_implementation="eager", **DATA_ONLY)
         self.person = self.detr.config.label2id["person"]
         for name, layer in list(self.detr.named_modules()):  # each batch norm follows its convolution
             if isinstance(layer, nn.Conv2d):

@@ -3,12 +3,14 @@
 import roma
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from dgsynergy.body.joints import BODY_JOINTS, JOINT, SIDES
+from dgsynergy.body.joints import BODY_JOINTS, JOINT, JOINTS, SIDES
 from dgsynergy.body.limits import within_limits
 from dgsynergy.body.model import Body
 from dgsynergy.data.samples import Sample
 from dgsynergy.network.regressor import Estimate, in_view
+from dgsynergy.tensors import beside, pick
 from dgsynergy.training.masked import masked_mean
 
 # Where SMPL and SMPL-X agree: their spines, collars and heads sit differently in the body.
@@ -16,6 +18,7 @@ _LIMBS = [
     JOINT[f"{side}_{name}"] for side in SIDES for name in ("hip", "knee", "ankle", "foot", "shoulder", "elbow", "wrist")
 ]
 _TRUNK = [JOINT[name] for name in ("left_hip", "right_hip", "left_shoulder", "right_shoulder")]
+_GIRTH = 0.2  # metres between two people's joints, below which their flesh may meet
 
 
 def _distance(difference: Tensor) -> Tensor:
@@ -33,13 +36,12 @@ def body_losses(body: Body, estimate: Estimate, batch: Sample) -> dict[str, Tens
         skeleton = body.skeleton(estimate.rotations, estimate.shape)
         truth = body.skeleton(rotations, shape.where(torch.isfinite(shape), estimate.shape.detach()))
         # A pose gives every joint. Without one, a data set may still place the limbs.
-        joints, known = truth.joints.clone(), posed[..., None].repeat(1, 1, truth.joints.shape[-2])
-        joints[..., _LIMBS, :] = joints[..., _LIMBS, :].where(
-            has_pose[..., None], batch["joints"][..., _LIMBS, :].nan_to_num()
-        )
-        known[..., _LIMBS] = people[..., None] * (has_pose | torch.isfinite(batch["joints"][..., _LIMBS, 0]))
+        limbs = beside(people, [joint in _LIMBS for joint in range(len(JOINTS))])
+        given = F.pad(batch["joints"], (0, 0, 0, len(JOINTS) - BODY_JOINTS))
+        joints = given.nan_to_num().where((limbs & ~has_pose)[..., None], truth.joints)
+        known = people[..., None] * (has_pose | limbs & torch.isfinite(given[..., 0]))
         offsets = skeleton.joints - joints
-        errors = _distance(offsets - offsets[..., _TRUNK, :].mean(-2, keepdim=True))
+        errors = _distance(offsets - pick(offsets, -2, _TRUNK).mean(-2, keepdim=True))
         turns = _distance((estimate.rotations - rotations).flatten(-2))
         headings = _distance((skeleton.orientations - truth.orientations)[..., :BODY_JOINTS, :, :].flatten(-2))
         surprise = errors.detach() / estimate.spread + estimate.spread.log()
@@ -53,7 +55,15 @@ def body_losses(body: Body, estimate: Estimate, batch: Sample) -> dict[str, Tens
 
         pull = torch.where(shape.isnan() & (placed[..., None] > 0), 0.1, 1)  # 3D joints tell much of the shape
 
-        return {
+        pairs = {}
+        if people.shape[1] > 1:
+            guessed, true = (
+                skeleton.joints + estimate.pelvis[..., None, :],
+                truth.joints + batch["pelvis"][..., None, :],
+            )
+            pairs = pair_losses(guessed, true.nan_to_num(), (posed * placed > 0).float())
+
+        return pairs | {
             "reprojection": 10 * masked_mean(misses, people[..., None] * batch["located"]),
             "joints": 10 * masked_mean(errors[..., :BODY_JOINTS], known[..., :BODY_JOINTS]),
             "rotations": masked_mean(turns[..., :BODY_JOINTS] + 0.5 * headings, posed[..., None]),
@@ -64,6 +74,20 @@ def body_losses(body: Body, estimate: Estimate, batch: Sample) -> dict[str, Tens
             "spread": 0.1 * masked_mean(surprise, known),
             "limits": masked_mean((pose - within_limits(pose).detach()).abs().sum((-1, -2)), people),
         }
+
+
+def pair_losses(guessed: Tensor, true: Tensor, labelled: Tensor) -> dict[str, Tensor]:
+    """Between each view's own person and their neighbours, from joints (views, people, 55, 3) in the view's frame."""
+    pairs = labelled[:, :1] * labelled[:, 1:]
+    gap, true_gap = (joints[:, 1:, 0, 2] - joints[:, :1, 0, 2] for joints in (guessed, true))
+    apart, truly_apart = (
+        _distance(joints[:, :1, :BODY_JOINTS, None] - joints[:, 1:, None, :BODY_JOINTS]) for joints in (guessed, true)
+    )
+    return {
+        "depth_order": 0.3 * masked_mean(F.relu(true_gap.abs().clamp(max=0.3) - gap * true_gap.sign()), pairs),
+        # People in true contact may come as close as they really are.
+        "interpenetration": 0.05 * masked_mean(F.relu(truly_apart.clamp(max=_GIRTH) - apart).sum((-1, -2)), pairs),
+    }
 
 
 def prior_loss(estimate: Estimate, prior: Estimate, batch: Sample) -> Tensor:

@@ -9,7 +9,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from dgsynergy import SHIPPED_WEIGHTS
+from dgsynergy.avatar.config import AvatarConfig
 from dgsynergy.errors import SetupError
 from dgsynergy.network.config import NetworkConfig
 from dgsynergy.ranks import this_rank
@@ -36,12 +36,27 @@ class DataConfig:
     sources: dict[str, SourceConfig] = field(default_factory=dict)
     body: str = ""  # the SMPL-X file of BEDLAM's and AGORA's betas; without it they are not used
     poses: list[str] = field(default_factory=list)  # pose banks, for keypoint-only samples
+    masks: dict[str, str] = field(default_factory=dict)  # by source: a folder that `tools/label_masks.py` wrote
     backgrounds: str = ""  # a folder of photos of nobody, which also supply occluders
     held_out_backgrounds: int = 0  # this many of them, first by name, are kept for scoring
     train_scenes: int = 12000
     test_scenes: int = 400
+    scans: dict[str, str] = field(default_factory=dict)  # by format: a folder of scans, under `root`
+    synthetic_scans: int = 0  # dressed people, beside those
     photos_in_memory: int = 0  # decoded photos that each process keeps
     workers: int = 0
+
+
+@dataclass
+class SatConfig:
+    """How the avatar's stages train."""
+
+    views: int = 6  # that the losses see: the front, the back, and others at random
+    perceptual: str = "resnet"  # or lpips
+    supervisor_weight: float = 0.05  # 0 trains without the supervisor
+    cascade: bool = True  # texturing sees the geometry stage's own output, not the true normal maps
+    augmentation: str = "animation"  # skinning, or none
+    augment_every: int = 2  # one sample in so many is posed anew
 
 
 @dataclass
@@ -53,6 +68,8 @@ class TrainConfig:
     start_from: list[str] = field(default_factory=list)  # weights files, or `shipped`; later ones win
     fresh: list[str] = field(default_factory=list)  # parts that start from random weights all the same
     network: NetworkConfig = field(default_factory=NetworkConfig)
+    avatar: AvatarConfig = field(default_factory=AvatarConfig)
+    sat: SatConfig = field(default_factory=SatConfig)
     data: DataConfig = field(default_factory=DataConfig)
     steps: int = 1000
     batch: int = 32
@@ -65,6 +82,7 @@ class TrainConfig:
     lifting_batch: int = 128  # keypoint-only samples that join each step of the `full` stage
     align_weight: float = 0.05  # the paper's lambda
     prior_weight: float = 0.0  # holds people without pose labels near what the starting regressor makes of their labels
+    prior_reads_depth: bool = False  # and of the depths that the network reads from their picture
     checkpoint_every: int = 100
     seed: int = 0
     accelerator: str = "auto"
@@ -79,21 +97,28 @@ class TrainConfig:
         return self.devices * self.nodes
 
     @property
+    def log_every(self) -> int:
+        return min(5, self.steps)
+
+    @property
     def recipe(self) -> dict:
         """What must stay the same when a run resumes."""
-        names = ("stage", "network", "optimizer", "learning_rate", "rate_factors", "weight_decay")
+        names = ("stage", "network", "optimizer", "learning_rate", "rate_factors", "weight_decay", "avatar", "sat")
         whole = asdict(self)
         return {name: whole[name] for name in names} | {"data.sources": whole["data"]["sources"]}
 
-    @property
-    def starting_weights(self) -> list[Path]:
-        return [Path(SHIPPED_WEIGHTS if name == "shipped" else name).expanduser() for name in self.start_from]
+    def starting_weights(self, shipped: str) -> list[Path]:
+        return [Path(shipped if name == "shipped" else name).expanduser() for name in self.start_from]
+
+    def seed_at(self, step: int, rank: int) -> int:
+        return (self.seed * 1_000_003 + step) * self.processes + rank
 
 
 def read_config(path: Path, overrides: list[str]) -> TrainConfig:
     """A file's `extends` key names another, beside it, that supplies its defaults."""
     schema = OmegaConf.structured(TrainConfig)
-    OmegaConf.set_readonly(schema.network, False)
+    for frozen in (schema.network, schema.avatar):
+        OmegaConf.set_readonly(frozen, False)
     try:
         merged = OmegaConf.merge(schema, *_layers(path), OmegaConf.from_dotlist(overrides))
         config = cast(TrainConfig, OmegaConf.to_object(merged))
@@ -119,6 +144,11 @@ def read_config(path: Path, overrides: list[str]) -> TrainConfig:
         )
     if config.optimizer not in ("muon", "adamw") or config.precision not in ("", "bf16-mixed", "16-mixed", "32-true"):
         raise SetupError(f"{path}: optimizer is muon or adamw, and precision is bf16-mixed, 16-mixed or 32-true")
+    sat = config.sat
+    if sat.perceptual not in ("resnet", "lpips") or sat.augmentation not in ("animation", "skinning", "none"):
+        raise SetupError(f"{path}: sat.perceptual is resnet or lpips, and sat.augmentation animation, skinning or none")
+    if min(sat.views, sat.augment_every) < 2:
+        raise SetupError(f"{path}: sat.views and sat.augment_every must be 2 or more")
     return config
 
 

@@ -17,7 +17,7 @@ from dgsynergy.training.config import TrainConfig
 from dgsynergy.training.keypoint_stage import keypoint_losses
 from dgsynergy.training.lifting_stage import LiftingStage
 from dgsynergy.training.masked import depth_loss
-from dgsynergy.training.prompting import label_prompts
+from dgsynergy.training.mesh_stage import prompts_of
 from dgsynergy.training.sheets import meshes, to_picture
 
 LABEL_PROMPT_EVERY = 5  # one view in so many is prompted by labels, as users' keypoints prompt them
@@ -38,11 +38,12 @@ class FullStage(LiftingStage):
     def _answer(self, batch: Sample) -> tuple[Heatmaps | None, Output]:
         pictures, heatmaps = batch["picture"] / 255, None
         features = self.network.discriminative(pictures, batch["boxes"][:, 0])
-        prompts = label_prompts(batch, self.seed_for(batch))
+        prompts = prompts_of(batch)
         if self.config.network.keypoint_blocks:
             heatmaps = self.network.keypoints(features.values, batch["boxes"][:, 0])
-            own = (torch.arange(len(pictures)) + int(batch["step"])) % LABEL_PROMPT_EVERY > 0
-            prompts.keypoints[own, 0] = heatmaps.keypoints()[own].detach()
+            own = (torch.arange(len(pictures), device=self.device) + self.global_step) % LABEL_PROMPT_EVERY > 0
+            first = heatmaps.keypoints().detach().where(own[:, None, None], prompts.keypoints[:, 0])
+            prompts = prompts._replace(keypoints=torch.cat([first[:, None], prompts.keypoints[:, 1:]], 1))
         return heatmaps, self.network(pictures, features, prompts)
 
     def losses(self, batch: Sample) -> dict[str, Tensor]:
@@ -55,12 +56,13 @@ class FullStage(LiftingStage):
         if config.network.fusion == "dcfl":
             losses["align"] = config.align_weight * alignment_loss(*output.aligned)
         if config.lifting_batch:  # keypoint-only samples keep the regressor's prior broad, where pictures narrow it
-            lifted = body_losses(self.body, *self.lift(config.lifting_batch, batch))
+            lifted = body_losses(self.body, *self.lift(batch))
             losses["lifting"] = 0.6 * torch.stack(list(lifted.values())).sum()
         if self.teacher is not None:
             keypoints = torch.cat([batch["keypoints"].nan_to_num(), batch["located"][..., None]], -1)
             prompts = Prompts(batch["boxes"], keypoints, batch["present"] > 0, batch["focal"])
-            cue = (0.8 * (depth - depth.nanmean(-1, keepdim=True))).nan_to_num()
+            cue = 0.8 * (depth - depth.nanmean(-1, keepdim=True))
+            cue = cue.where(cue.isfinite(), output.evidence.depth.detach() * config.prior_reads_depth)
             losses["prior"] = config.prior_weight * prior_loss(
                 output.estimate, self.teacher(prompts, Evidence.of_depth(cue)), batch
             )

@@ -8,16 +8,15 @@ from torch.nn import functional as F
 
 from dgsynergy.data.samples import Sample
 from dgsynergy.training.config import TrainConfig
-from dgsynergy.training.prompting import label_prompts
+from dgsynergy.training.mesh_stage import MeshStage, prompts_of
 from dgsynergy.training.sheets import to_picture
-from dgsynergy.training.stage import Stage
 
 
 def _side_by_side(*columns: Tensor) -> list[np.ndarray]:
     return [to_picture((127.5 * (row + 1)).clamp(0, 255).byte()) for row in torch.cat(columns, -1)]
 
 
-class AutoencoderStage(Stage):
+class AutoencoderStage(MeshStage):
     parts = ("generative.autoencoder",)
 
     def _reconstruct(self, batch: Sample) -> tuple[Tensor, Tensor, Tensor]:
@@ -35,7 +34,7 @@ class AutoencoderStage(Stage):
         return _side_by_side(*self._reconstruct(batch)[:2])
 
 
-class DenoiserStage(Stage):
+class DenoiserStage(MeshStage):
     """Noise prediction. The joint prompts stand where Stable Diffusion has text."""
 
     parts = ("generative.denoiser", "generative.prompt")
@@ -53,7 +52,7 @@ class DenoiserStage(Stage):
         z0 = branch.encode(batch["picture"] / 255).float()
         noise = torch.randn_like(z0)
         noisy = self.schedule.add_noise(z0, noise, timesteps)
-        prompts = label_prompts(batch, self.seed_for(batch))
+        prompts = prompts_of(batch)
         return noisy, noise, branch.denoise(noisy, timesteps, prompts, self._condition(z0)).float()
 
     def losses(self, batch: Sample) -> dict[str, Tensor]:

@@ -9,15 +9,16 @@ from dgsynergy.body.joints import OKS_SIGMAS
 from dgsynergy.data.samples import Sample
 from dgsynergy.network.keypoints import BACKGROUND, Heatmaps
 from dgsynergy.network.layers import squared_distances
+from dgsynergy.tensors import beside
 from dgsynergy.training.masked import depth_loss, masked_mean
+from dgsynergy.training.mesh_stage import MeshStage
 from dgsynergy.training.sheets import skeletons
-from dgsynergy.training.stage import Stage
 
 
 def keypoint_losses(heatmaps: Heatmaps, batch: Sample) -> dict[str, Tensor]:
     points, located, visible = (batch[name][:, 0] for name in ("keypoints", "located", "visible"))
     # Wider targets for the joints that people label less exactly.
-    spread = 0.018 + 0.2 * points.new_tensor(OKS_SIGMAS)[:, None]
+    spread = 0.018 + 0.2 * beside(points, OKS_SIGMAS)[:, None]
     target = (-squared_distances(points.nan_to_num(), heatmaps.cells) / (2 * spread**2)).softmax(-1)
     divergence = F.kl_div(heatmaps.logits.log_softmax(-1), target, reduction="none").sum(-1)
     placed = F.binary_cross_entropy_with_logits(heatmaps.located, located, reduction="none")
@@ -36,7 +37,7 @@ def keypoint_losses(heatmaps: Heatmaps, batch: Sample) -> dict[str, Tensor]:
     }
 
 
-class KeypointStage(Stage):
+class KeypointStage(MeshStage):
     parts = ("discriminative", "keypoints")
 
     def _heatmaps(self, batch: Sample) -> Heatmaps:

@@ -1,8 +1,7 @@
-"""The caches that training reads. Each step is deterministic, and `scenes` skips what is already there."""
+"""The caches that training reads. Each step is deterministic, and `scenes` and `scans` skip what is already there."""
 
+from functools import partial
 from pathlib import Path
-
-from rich.progress import track
 
 from dgsynergy import OPEN_BODY
 from dgsynergy.body.model import Body
@@ -10,10 +9,12 @@ from dgsynergy.data.poses import PoseBank, motion_banks
 from dgsynergy.data.synthetic import Studio, write_scene
 from dgsynergy.data.wardrobe import Wardrobe
 from dgsynergy.io.images import read_image
+from dgsynergy.training.avatar_data import cache_scans
 from dgsynergy.training.config import TrainConfig
 from dgsynergy.training.fits import fitted_poses
+from dgsynergy.training.mesh_stage import MeshStage
 from dgsynergy.training.sources import backgrounds, read_source
-from dgsynergy.training.stage import Stage
+from dgsynergy.training.workers import in_workers
 
 TEST_SEEDS = 9_000_000  # apart from the training scenes'
 
@@ -40,13 +41,13 @@ def scenes(config: TrainConfig) -> None:
     for split, (banks, seeds) in splits.items():
         photos = [read_image(path) for path in backgrounds(data, split)]
         studio = Studio(Body(OPEN_BODY), Wardrobe(Path(data.root) / "wardrobe", photos), PoseBank.load(*banks), photos)
-        for seed in track(seeds, f"Rendering {split} scenes"):
-            write_scene(cache / split, studio, seed)
+        in_workers(partial(write_scene, cache / split, studio), seeds, data.workers, f"Rendering {split} scenes")
 
 
-class _Fitter(Stage):
+class _Fitter(MeshStage):
+    reads_pictures = False
     parts = ()
     needs = ("regressor",)
 
 
-STEPS = {"motion": motion, "fits": fits, "scenes": scenes}
+STEPS = {"motion": motion, "fits": fits, "scenes": scenes, "scans": cache_scans}

@@ -12,20 +12,23 @@ import lightning
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
-from torch.utils.data import DataLoader, IterableDataset, default_collate, get_worker_info
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from dgsynergy.data.samples import Sample, ViewSamples
+from dgsynergy import SHIPPED_AVATAR, SHIPPED_WEIGHTS
+from dgsynergy.data.samples import Sample
 from dgsynergy.errors import SetupError
 from dgsynergy.precision import fast_dtype
 from dgsynergy.render.sheets import write_sheet
+from dgsynergy.training import avatar_stages
 from dgsynergy.training.config import TrainConfig
 from dgsynergy.training.full_stage import FullStage
 from dgsynergy.training.generative_stages import AutoencoderStage, ControlNetStage, DenoiserStage
 from dgsynergy.training.keypoint_stage import KeypointStage
 from dgsynergy.training.lifting_stage import LiftingStage
-from dgsynergy.training.sources import view_samples
-from dgsynergy.training.stage import CHECKPOINT_VERSION, Stage
+from dgsynergy.training.stage import CHECKPOINT_VERSION, Feed, Stage
 
+WEIGHTS = "weights.safetensors"
+DRAWN = 32  # samples on a sheet
 STAGES: dict[str, type[Stage]] = {
     "autoencoder": AutoencoderStage,
     "denoiser": DenoiserStage,
@@ -33,21 +36,20 @@ STAGES: dict[str, type[Stage]] = {
     "lifting": LiftingStage,
     "keypoints": KeypointStage,
     "full": FullStage,
+    **avatar_stages.STAGES,
 }
 
 
 class Batches(IterableDataset):
     """Step n always gets the same samples, so a resumed run carries on where it stopped."""
 
-    def __init__(self, config: TrainConfig, samples: ViewSamples | None, rank: int, first_step: int) -> None:
-        self.config, self.samples, self.rank, self.first_step = config, samples, rank, first_step
+    def __init__(self, config: TrainConfig, feed: Feed, rank: int, first_step: int) -> None:
+        self.config, self.feed, self.rank, self.first_step = config, feed, rank, first_step
 
     def batch(self, step: int) -> Sample:
-        batch: Sample = {"step": torch.tensor(step)}
-        if self.samples is not None:
-            indices = range(step * self.config.batch, (step + 1) * self.config.batch)
-            batch |= default_collate([self.samples[k] for k in indices[self.rank :: self.config.processes]])
-        return batch
+        config = self.config
+        indices = range(step * config.batch + self.rank, (step + 1) * config.batch, config.processes)
+        return self.feed(indices, config.seed_at(step, self.rank))
 
     def __iter__(self) -> Iterator[Sample]:
         worker = get_worker_info()
@@ -58,13 +60,13 @@ class Batches(IterableDataset):
 class _Data(lightning.LightningDataModule):
     """A process learns its rank only once the run has started."""
 
-    def __init__(self, config: TrainConfig, samples: ViewSamples | None, first_step: int) -> None:
+    def __init__(self, config: TrainConfig, feed: Feed, first_step: int, device: torch.device) -> None:
         super().__init__()
-        self.config, self.samples, self.first_step = config, samples, first_step
+        self.config, self.feed, self.first_step, self.pinned = config, feed, first_step, device.type == "cuda"
 
     def train_dataloader(self) -> DataLoader:
-        batches = Batches(self.config, self.samples, self.trainer.global_rank, self.first_step)  # type: ignore[union-attr]
-        return DataLoader(batches, batch_size=None, num_workers=self.config.data.workers)
+        batches = Batches(self.config, self.feed, self.trainer.global_rank, self.first_step)  # type: ignore[union-attr]
+        return DataLoader(batches, batch_size=None, num_workers=self.config.data.workers, pin_memory=self.pinned)
 
 
 class _Report(lightning.Callback):
@@ -79,10 +81,11 @@ class _Report(lightning.Callback):
     def on_train_batch_end(self, trainer: lightning.Trainer, stage: Any, _: Any, batch: Sample, __: int) -> None:
         step, config = trainer.global_step, stage.config
         if trainer.is_global_zero and (step % config.checkpoint_every == 0 or step == config.steps):
-            stage.save_weights()
+            stage.save_weights(Path(config.output) / WEIGHTS)
             stage.eval()
-            with torch.no_grad():
-                write_sheet(Path(config.output) / "samples" / f"{step:06d}.png", stage.draw(batch))
+            few = {name: values[:DRAWN] for name, values in batch.items()}
+            with torch.no_grad(), torch.compiler.set_stance("force_eager"):
+                write_sheet(Path(config.output) / "samples" / f"{step:06d}.png", stage.draw(few))
             stage.train()
         self.steps, self.latest = self.steps + 1, time.perf_counter()
         self.first = self.first or self.latest  # the first step pays for starting up
@@ -117,20 +120,17 @@ def train(config: TrainConfig) -> Path:
     if config.stage not in STAGES:
         raise SetupError(f"unknown stage {config.stage!r}: choose from {', '.join(STAGES)}")
     output = Path(config.output)
-    weights, checkpoint = output / "weights.safetensors", output / "last.ckpt"
-    if weights.resolve() in [path.resolve() for path in config.starting_weights]:
+    weights, checkpoint = output / WEIGHTS, output / "last.ckpt"
+    shipped = SHIPPED_AVATAR if config.stage in avatar_stages.STAGES else SHIPPED_WEIGHTS
+    if weights.resolve() in [path.resolve() for path in config.starting_weights(shipped)]:
         raise SetupError(f"this run would overwrite {weights}, which it starts from: choose another `output`")
     device = torch.device("cuda" if config.accelerator != "cpu" and torch.cuda.is_available() else "cpu")
     if config.accelerator in ("gpu", "cuda") and device.type == "cpu":
         raise SetupError("PyTorch finds no GPU: leave `accelerator` out to train on the CPU")
     config, first_step = _resumed(config, checkpoint) if checkpoint.exists() else (config, 0)
-    samples = view_samples(config) if STAGES[config.stage].reads_pictures else None
     lightning.seed_everything(config.seed, verbose=False)
     stage = STAGES[config.stage](config)
-    stage.trained_on |= samples.keys() if samples is not None else set()
-    if config.compile:
-        for block in stage.network.discriminative.blocks[:-1]:  # the last one carries a hook
-            block.compile()
+    data = _Data(config, stage.feed(), first_step, device)
 
     saver = ModelCheckpoint(output, "last", every_n_train_steps=config.checkpoint_every, enable_version_counter=False)
     native = "bf16-mixed" if fast_dtype(device) == torch.bfloat16 else "32-true"
@@ -142,18 +142,19 @@ def train(config: TrainConfig) -> Path:
         max_steps=config.steps,
         limit_train_batches=config.steps,
         max_epochs=-1,
+        benchmark=True,
         gradient_clip_val=2.0,
         logger=CSVLogger(output, "logs", flush_logs_every_n_steps=20),
-        log_every_n_steps=min(5, config.steps),
+        log_every_n_steps=config.log_every,
         callbacks=[_Report(), saver],
         enable_model_summary=False,
     )
     with warnings.catch_warnings():
         # `Batches` does resume, and the folder holds this run's own logs.
-        warnings.filterwarnings("ignore", ".*(dataloader is not resumable|exists and is not empty)")
+        warnings.filterwarnings("ignore", ".*(dataloader is not resumable|exists and is not empty|in eval mode)")
         resume = checkpoint if checkpoint.exists() else None
         try:
-            trainer.fit(stage, datamodule=_Data(config, samples, first_step), ckpt_path=resume, weights_only=True)
+            trainer.fit(stage, datamodule=data, ckpt_path=resume, weights_only=True)
         except SetupError as error:  # a data worker puts its traceback before the message
             raise SetupError(str(error).rpartition("SetupError: ")[2].strip()) from error
     if first_step < config.steps and config.steps % config.checkpoint_every:

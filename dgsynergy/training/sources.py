@@ -1,5 +1,6 @@
 """The data sets that a config names."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from dgsynergy.data.bedlam import read_bedlam
@@ -47,6 +48,15 @@ def read_source(data: DataConfig, source: SourceConfig) -> list[LabelledPhoto]:
     return photos
 
 
+def _with_masks(data: DataConfig, name: str) -> list[LabelledPhoto]:
+    photos = read_source(data, data.sources[name])
+    if not data.masks.get(name):
+        return photos
+    if not (folder := Path(data.masks[name]).expanduser()).is_dir():
+        raise SetupError(f"no masks in {folder}: run tools/label_masks.py, or set data.masks.{name}=''")
+    return [replace(p, masks=path) if (path := folder / f"{p.name}.png").exists() else p for p in photos]
+
+
 def backgrounds(data: DataConfig, split: str = "train") -> list[Path]:
     if not data.backgrounds:
         return []
@@ -61,7 +71,7 @@ def view_samples(config: TrainConfig) -> ViewSamples:
     data = config.data
     if data.body and not Path(data.body).is_file():
         raise SetupError(f"no body model at {data.body}: correct `data.body`, or leave it out")
-    sources = [Source(read_source(data, s), s.weight) for s in data.sources.values() if s.weight > 0]
+    sources = [Source(_with_masks(data, name), s.weight) for name, s in data.sources.items() if s.weight > 0]
     if not sources or not all(any(photo.subjects for photo in source.photos) for source in sources):
         raise SetupError("each of `data.sources` needs people with labelled keypoints")
     return ViewSamples(sources, backgrounds(data), config.network, config.seed, data.photos_in_memory)

@@ -1,0 +1,4 @@
+extends: data.yaml
+stage: supervisor
+steps: 1075
+sat: {augmentation: none}

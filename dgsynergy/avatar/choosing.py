@@ -1,0 +1,56 @@
+"""Whom a photo's avatar is of, and the mask that a user brings."""
+
+import operator
+import os
+
+import numpy as np
+from jaxtyping import Float, UInt8
+
+from dgsynergy.errors import ImageError
+from dgsynergy.io.images import ImageSource, Photo, read_image, read_opacity
+
+LEAST_CLEARED = 0.1  # of the person's box
+
+
+def cut_out(image: ImageSource, boxes: Float[np.ndarray, "people 4"]) -> UInt8[np.ndarray, "h w"] | None:
+    """The photo's alpha channel, if it outlines one person. A screenshot's rounded corners do not, nor does a group."""
+    if len(boxes) != 1 or (opacity := read_opacity(image)) is None:
+        return None
+    return opacity if _covered(opacity, boxes)[0] < (1 - LEAST_CLEARED) * _areas(boxes)[0] else None
+
+
+def user_mask(mask: ImageSource, photo: Photo) -> UInt8[np.ndarray, "h w"]:
+    """The person is where it is opaque, or if all of it is, where it is light."""
+    name = str(mask) if isinstance(mask, str | os.PathLike) else "mask"
+    if isinstance(mask, np.ndarray) and mask.ndim == 2:
+        levels = mask
+    elif (opacity := read_opacity(mask)) is not None:
+        levels = opacity
+    else:
+        levels = read_image(mask).max(-1)
+    if levels.shape != photo.size:
+        sizes = (f"{width}x{height}" for height, width in (levels.shape, photo.size))
+        raise ImageError("{}: it is {}, and the upright photo is {}".format(name, *sizes))
+    if not (np.isfinite(levels).all() and levels.min() >= 0 and levels.max() > 0):
+        raise ImageError(f"{name}: it marks nobody. The person must be light on a black ground")
+    return (levels * np.float32(255 / levels.max())).round().astype(np.uint8)  # tools write 1, or 255, or a colour
+
+
+def chosen_row(boxes: Float[np.ndarray, "people 4"], person: int | None, mask: np.ndarray | None, name: object) -> int:
+    """By default the largest person, or with a mask the one whose box fits it best."""
+    if not len(boxes):
+        raise ImageError(f"{name}: there is nobody in it")
+    if person is not None:
+        if not 0 <= operator.index(person) < len(boxes):
+            raise ImageError(f"{name}: there is no person {person}: it holds {len(boxes)}, counted from 0")
+        return int(person)
+    return int((_areas(boxes) if mask is None else _covered(mask, boxes) ** 2 / _areas(boxes)).argmax())
+
+
+def _areas(boxes: Float[np.ndarray, "people 4"]) -> Float[np.ndarray, " people"]:
+    return (boxes[:, 2:] - boxes[:, :2]).prod(1).clip(1)
+
+
+def _covered(mask: UInt8[np.ndarray, "h w"], boxes: Float[np.ndarray, "people 4"]) -> Float[np.ndarray, " people"]:
+    parts = (mask[top:bottom, left:right] for left, top, right, bottom in boxes.clip(0).round().astype(int))
+    return np.array([np.count_nonzero(part > 127) for part in parts], float)

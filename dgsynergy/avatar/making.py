@@ -1,0 +1,114 @@
+"""From a photo and one person's recovered body to their avatar."""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+import roma
+import torch
+from jaxtyping import Float, UInt8
+from scipy.ndimage import distance_transform_edt
+from torch import Tensor
+from torch.nn import functional as F
+
+from dgsynergy.avatar.framing import Framing, resampled
+from dgsynergy.avatar.network import AvatarNetwork, load_avatar_network
+from dgsynergy.avatar.priors import Sight
+from dgsynergy.avatar.result import Avatar
+from dgsynergy.avatar.template import Sites, Template
+from dgsynergy.avatar.unposing import rigged
+from dgsynergy.avatar.views import body_drawing
+from dgsynergy.errors import ImageError
+from dgsynergy.io.images import Photo
+from dgsynergy.network.keypoints import OWN
+from dgsynergy.precision import fast_dtype
+from dgsynergy.recovery.crowd import Sighting
+from dgsynergy.render.splats import Gaussians
+from dgsynergy.scene import Person
+
+SMALLEST = 96  # pixels along the longer side of a person's box
+LEAST_SEEN = 0.25  # of the body's outline
+PHOTO_SIDE = TEXTURE_SIDE = 1024
+SPLAT_ATLAS = 448
+PAINTED_TOGETHER = 8192  # sites; so many stay in a CPU's cache
+
+
+@lru_cache(16)
+def _network_as_of(path: Path, device: torch.device, _modified: int) -> AvatarNetwork:
+    return load_avatar_network(path).to(device)
+
+
+def network_at(path: Path, device: torch.device) -> AvatarNetwork:
+    return _network_as_of(path.absolute(), device, path.stat().st_mtime_ns if path.exists() else 0)
+
+
+def _rough_mask(seen: Sighting, pixels: Float[np.ndarray, "side side 2"]) -> Float[np.ndarray, "side side"] | None:
+    if seen.heatmaps is None:
+        return None
+    own = seen.heatmaps.kinds()[OWN].cpu().numpy()
+    return resampled(own, (seen.view.from_photo(pixels) * len(own) + own.shape[::-1]) / 2)
+
+
+@torch.inference_mode()
+def make_avatar(
+    network: AvatarNetwork, photo: Photo, person: Person, seen: Sighting, mask: np.ndarray | None, *, fast: bool
+) -> Avatar:
+    """`person` is on the open body. `mask` is uint8, of the photo's size."""
+    name, template, side = photo.path or "image", network.template, network.config.side
+    if (size := (person.boxes[2:] - person.boxes[:2]).max()) < SMALLEST:
+        raise ImageError(f"{name}: the person spans {size:.0f} pixels, and an avatar needs {SMALLEST}")
+    like, body = template.area.new_tensor, template.body
+    rotations, betas, pelvis = roma.rotvec_to_rotmat(like(person.pose)), like(person.shape), like(person.joints[0])
+    bare = body.vertices(rotations, betas, body.skeleton(rotations, betas)) + pelvis
+    framing = Framing.around(bare)
+    anchors, pixels = framing.to_cube(bare)[None], framing.pixels(photo, side)
+    drawn = body_drawing(template, anchors, network.config)
+    framed, outline = like(((pixels >= 0) & (pixels <= photo.size[::-1])).all(-1))[None, None], drawn.opacity[:, 0]
+    if mask is None:
+        rough = _rough_mask(seen, pixels)
+    else:
+        rough = framing.view(photo, side).picture(Photo.of(cv2.merge([mask] * 3)))[..., 0] / 255
+    picture = like(framing.view(photo, PHOTO_SIDE).picture(photo)).permute(2, 0, 1)[None] / 255
+    sight = Sight(
+        F.interpolate(picture, side, mode="area"), framed * (outline if rough is None else like(rough)), framed
+    )
+
+    halved = fast and fast_dtype(bare.device) == torch.bfloat16
+    autocast = partial(torch.autocast, bare.device.type, torch.bfloat16, enabled=halved)
+    with autocast():
+        priors = network.priors(sight, drawn)
+        shows = priors.seen.sigmoid() if mask is None else sight.rough
+        if (share := float(shows.sum() / outline.sum())) < LEAST_SEEN:
+            raise ImageError(f"{name}: about {share:.0%} of the person shows, and an avatar needs {LEAST_SEEN:.0%}")
+        shape = network.shape(priors, anchors, drawn)
+        painter = network.texture(template, shape, picture, shows)
+
+    @torch.inference_mode()
+    def paint(sites: Sites) -> Float[Tensor, "n 3"]:
+        runs = (slice(k, k + PAINTED_TOGETHER) for k in range(0, len(sites.texels), PAINTED_TOGETHER))
+        with autocast():
+            return torch.cat([painter(sites.take(run))[0] for run in runs]).clamp(0, 1)
+
+    clothed, sites = framing.to_camera(shape.vertices), template.sites(SPLAT_ATLAS)
+    discs = sites.discs(clothed, template.normals(clothed), paint(sites)[None])
+    rig = rigged(template, clothed[0], rotations, betas, pelvis)
+    return Avatar(
+        gaussians=Gaussians(*(part[0].cpu() for part in discs)),
+        vertices=clothed[0].cpu().numpy(),
+        faces=person.faces,
+        uv=template.uv.copy(),
+        weights=body.weights.cpu().numpy().copy(),
+        person=person,
+        bake=lambda: _texture(template, paint),
+        **{field: values.cpu().numpy() for field, values in rig._asdict().items()},
+    )
+
+
+def _texture(template: Template, paint: Callable[[Sites], Tensor]) -> UInt8[np.ndarray, "side side 3"]:
+    sites, texture = template.sites(TEXTURE_SIDE), np.zeros((TEXTURE_SIDE, TEXTURE_SIDE, 4), np.uint8)
+    texture.reshape(-1, 4)[sites.texels.cpu()] = F.pad(255 * paint(sites), (0, 1), value=1).round().byte().cpu()
+    # The space between the atlas's islands takes their colours, or filtering would show the seams.
+    rows, columns = distance_transform_edt(texture[..., 3] == 0, return_distances=False, return_indices=True)
+    return texture[rows, columns, :3]

@@ -1,0 +1,230 @@
+"""The avatar's five stages. Each trains one network, and reads the earlier ones frozen."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from dgsynergy import SHIPPED_AVATAR
+from dgsynergy.avatar.animation import Cloud, cube_around
+from dgsynergy.avatar.geometry import Shape
+from dgsynergy.avatar.network import INFERRING, PARTS, AvatarNetwork, read_avatar_weights, write_avatar_weights
+from dgsynergy.avatar.priors import Priors, Sight
+from dgsynergy.avatar.views import FOUR, Drawing, Pictures, body_drawing, cameras
+from dgsynergy.data.samples import Sample
+from dgsynergy.render.splats import Gaussians, splat
+from dgsynergy.tensors import beside
+from dgsynergy.training.avatar_data import ScanFeed
+from dgsynergy.training.avatar_losses import SAMPLES, ResNetDistance, mesh_losses, render_losses, surface_losses
+from dgsynergy.training.avatar_samples import Subjects, cloud_of, disguised, photographed, reposed, subjects
+from dgsynergy.training.config import TrainConfig
+from dgsynergy.training.masked import masked_mean
+from dgsynergy.training.sheets import to_picture
+from dgsynergy.training.stage import Stage, within
+
+Lesson = tuple[dict[str, Tensor], list[Tensor]]
+"""A step's losses, and pictures (batch, 3, side, side) from -1 to 1 that show it."""
+
+
+class AvatarStage(Stage):
+    network: AvatarNetwork
+    perceives = True
+
+    def __init__(self, config: TrainConfig) -> None:
+        super().__init__(config)
+        self.sat, self.side = config.sat, config.avatar.side
+        self.needs = (*self.needs, *self.helpers())
+        self.network = AvatarNetwork(config.avatar, (*self.parts, *self.needs))
+        self.own, self.template = set(self.network.state_dict()), self.network.template
+        files = [(path, read_avatar_weights(path)[1]) for path in config.starting_weights(SHIPPED_AVATAR)]
+        self.start([(path, self.adopted(tensors)) for path, tensors in files], tuple(PARTS))
+        if self.perceives and self.sat.perceptual == "lpips":
+            from dgsynergy.perceptual import Lpips
+
+            self.perceptual: nn.Module = Lpips().eval().requires_grad_(False)
+        elif self.perceives:
+            self.perceptual = ResNetDistance().eval().requires_grad_(False)
+
+    def helpers(self) -> tuple[str, ...]:
+        """The frozen networks that this stage's options call for."""
+        return ("animation",) * (self.sat.augmentation == "animation")
+
+    def adopted(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        return tensors
+
+    def lesson(self, batch: Sample) -> Lesson:
+        raise NotImplementedError
+
+    def feed(self) -> ScanFeed:
+        return ScanFeed(self.config, paired=self.parts == ("animation",))
+
+    def losses(self, batch: Sample) -> dict[str, Tensor]:
+        return self.lesson(batch)[0]
+
+    def draw(self, batch: Sample) -> list[np.ndarray]:
+        columns = torch.cat(self.lesson({name: values[:8] for name, values in batch.items()})[1], -2)
+        return [to_picture((127.5 * (column + 1)).clamp(0, 255).byte()) for column in columns]
+
+    def train(self, mode: bool = True) -> "AvatarStage":
+        self.network.train(mode)  # the perceptual network's statistics stay as they are
+        self.training = mode
+        return self
+
+    def save_weights(self, path: Path) -> None:
+        kept = {name: t for name, t in self.trained_tensors().items() if within(name, (*self.parts, *INFERRING))}
+        write_avatar_weights(path, self.config.avatar, kept)
+
+    def look_around(self) -> Tensor:
+        """The front, the back, and other cameras evenly around, from a random start."""
+        count = self.sat.views - 2
+        yaws = 2 * math.pi * (torch.arange(count) + torch.rand(1)) / max(count, 1)
+        return torch.cat([FOUR[:2], cameras(yaws, 0.25 * torch.randn(count))])
+
+    def render(self, gaussians: Gaussians, views: Tensor) -> Pictures:
+        return splat(gaussians, beside(gaussians.means, views), self.side)
+
+    @torch.no_grad()
+    def setting(self, batch: Sample) -> tuple[Subjects, Drawing]:
+        people = subjects(self.network, batch, self.sat)
+        return people, body_drawing(self.template, people.anchors, self.config.avatar)
+
+    @torch.no_grad()
+    def priors(self, people: Subjects, body: Drawing, batch: Sample) -> tuple[Sight, Priors]:
+        front = self.render(people.scan.gaussians(people.scan.colours), FOUR[:1])[:, 0]
+        sight, _ = photographed(front if "texture" in self.parts else disguised(front, batch), batch)
+        return sight, self.network.priors(sight, body)
+
+    def true_normals(self, scan: Cloud, views: Tensor) -> Pictures:
+        return self.render(scan.gaussians(scan.normals), views)
+
+    def judge_shape(self, shape: Shape, people: Subjects) -> Lesson:
+        views, template = self.look_around(), self.template
+        guess = self.render(shape.gaussians(template, self.config.avatar.atlas), views)
+        truth = self.true_normals(people.scan, views)
+        # Points of the atlas, weighted by the area that each stands for.
+        sites = template.sites(2 * self.config.avatar.atlas)
+        chosen = torch.randint(len(sites.texels), (SAMPLES * self.side**2 // 256**2,), device=self.device)
+        sites = sites.take(chosen)
+        area = torch.linalg.cross(*sites.strides(shape.vertices).unbind(-1)).norm(dim=-1)
+        points, normals = sites.of(shape.vertices), F.normalize(sites.of(shape.normals), dim=-1)
+        losses = render_losses(guess, truth, self.perceptual)
+        losses |= surface_losses(points, normals, area / area.mean(1, keepdim=True), people.scan)
+        losses |= mesh_losses(template, shape.vertices, people.anchors, people.true_body)
+        return losses, [renders[:, view, :3] for view in (0, -1) for renders in (guess, truth)]
+
+
+class AnimationStage(AvatarStage):
+    parts = ("animation",)
+
+    def helpers(self) -> tuple[str, ...]:
+        return ()
+
+    def lesson(self, batch: Sample) -> Lesson:
+        target, views = cloud_of(batch, "target."), self.look_around()
+        cube = cube_around(target.points)
+        moved, target = reposed(self.network, batch, corrected=True).within(*cube), target.within(*cube)
+        guess, truth = (self.render(scan.gaussians(2 * scan.colours - 1), views) for scan in (moved, target))
+        count = SAMPLES * self.side**2 // 256**2
+        losses = surface_losses(moved.points[:, :count], moved.normals[:, :count], moved.points.new_ones(1, 1), target)
+        with torch.no_grad():
+            skinned = reposed(self.network, batch, corrected=False).within(*cube)
+            plain = self.render(skinned.gaussians(2 * skinned.colours - 1), FOUR[:1])
+        return losses | render_losses(guess, truth, self.perceptual), [r[:, 0, :3] for r in (plain, guess, truth)]
+
+
+class PriorStage(AvatarStage):
+    parts = ("priors",)
+    perceives = False
+
+    def lesson(self, batch: Sample) -> Lesson:
+        people, body = self.setting(batch)
+        front, back = self.render(people.scan.gaussians(torch.cat(people.scan[1:3], -1)), FOUR[:2]).unbind(1)
+        sight, seen = photographed(disguised(front[:, 3:], batch), batch)
+        priors, whole = self.network.priors(sight, body), front[:, -1:]
+        truth = F.normalize(torch.stack([front[:, :3], back[:, :3].flip(-1)], 1), dim=2, eps=1e-3)
+        misses = ((priors.normals - truth).square().sum(2) + 0.01).sqrt()
+        losses = {
+            "seen": 20 * F.binary_cross_entropy_with_logits(priors.seen, seen.clamp(0, 1)),
+            "whole": 10 * F.binary_cross_entropy_with_logits(priors.whole, whole.clamp(0, 1)),
+            "normals": 2 * masked_mean(misses, whole > 0.5),
+        }
+        masks = torch.cat([sight.rough, priors.seen.sigmoid(), seen], 1)
+        return losses, [2 * sight.photo - 1, 2 * masks - 1, *priors.maps()[:, :, :3].unbind(1), front[:, :3]]
+
+
+class SupervisorStage(AvatarStage):
+    """The geometry network's twin, which sees the scan's true normal maps."""
+
+    parts = ("supervisor",)
+
+    def lesson(self, batch: Sample) -> Lesson:
+        people, body = self.setting(batch)
+        maps = self.true_normals(people.scan, FOUR)
+        return self.judge_shape(self.network.supervisor(maps, self.template, people.anchors, body), people)
+
+
+class GeometryStage(AvatarStage):
+    parts = ("geometry",)
+    needs = ("priors",)
+
+    def helpers(self) -> tuple[str, ...]:
+        return (*super().helpers(), *("supervisor",) * (self.sat.supervisor_weight > 0))
+
+    def adopted(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        """It starts as a copy of the supervisor, so that their channels mean the same."""
+        twin = {name.replace("supervisor", "geometry", 1): t for name, t in tensors.items() if "supervisor." in name}
+        return twin | tensors
+
+    def lesson(self, batch: Sample) -> Lesson:
+        network, (people, body) = self.network, self.setting(batch)
+        sight, priors = self.priors(people, body, batch)
+        shape = network.shape(priors, people.anchors, body)
+        anchors, body = network.anchored(people.anchors, body)
+        losses, pictures = self.judge_shape(shape, people._replace(anchors=anchors))
+        if self.sat.supervisor_weight:
+            with torch.no_grad():
+                wanted = network.supervisor(self.true_normals(people.scan, FOUR), self.template, anchors, body).hidden
+            gaps = [(ours - theirs).norm() / theirs.norm() for ours, theirs in zip(shape.hidden, wanted, strict=True)]
+            losses["supervisor"] = self.sat.supervisor_weight * torch.stack(gaps).sum()
+        return losses, [2 * sight.photo - 1, body.colours[:, 0, :3], *pictures]
+
+
+class TextureStage(AvatarStage):
+    parts = ("texture",)
+    needs = ("priors", "geometry")
+
+    def lesson(self, batch: Sample) -> Lesson:
+        network, (people, body), views = self.network, self.setting(batch), self.look_around()
+        (sight, priors), scan, sites = (
+            self.priors(people, body, batch),
+            people.scan,
+            self.template.sites(self.config.avatar.atlas),
+        )
+        with torch.no_grad():
+            shape = network.shape(priors, people.anchors, body)
+            maps = None if self.sat.cascade else self.true_normals(scan, FOUR)[:, :, :3]
+        colours = network.texture(self.template, shape, sight.photo, priors.seen.sigmoid(), maps)(sites)
+        guess = self.render(sites.discs(shape.vertices, shape.normals, 2 * colours - 1), views)
+        truth = self.render(scan.gaussians(2 * scan.colours - 1), views)
+        pictures = [2 * sight.photo - 1, *(renders[:, view, :3] for view in (0, 1, -1) for renders in (guess, truth))]
+        # Colour cannot mend an outline, and trying would paint the background onto the clothes.
+        both = guess[:, :, 3:].minimum(truth[:, :, 3:]).detach()
+        guess, truth = (renders * both / renders[:, :, 3:].detach().clamp(min=1e-3) for renders in (guess, truth))
+        losses = render_losses(guess, truth, self.perceptual)
+        return {
+            "mse": 4 * losses["mse"],
+            "l1": 10 * F.l1_loss(guess, truth),
+            "perceptual": losses["perceptual"],
+        }, pictures
+
+
+STAGES: dict[str, type[Stage]] = {
+    "animation": AnimationStage,
+    "priors": PriorStage,
+    "supervisor": SupervisorStage,
+    "geometry": GeometryStage,
+    "texture": TextureStage,
+}
