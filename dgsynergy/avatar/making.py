@@ -17,9 +17,9 @@ from dgsynergy.avatar.framing import Framing, resampled
 from dgsynergy.avatar.network import AvatarNetwork, load_avatar_network
 from dgsynergy.avatar.priors import Sight
 from dgsynergy.avatar.result import Avatar
-from dgsynergy.avatar.template import Sites, Template
+from dgsynergy.avatar.template import NECK, Sites, Template
 from dgsynergy.avatar.unposing import rigged
-from dgsynergy.avatar.views import body_drawing
+from dgsynergy.avatar.views import Drawing, body_drawing
 from dgsynergy.errors import ImageError
 from dgsynergy.io.images import Photo
 from dgsynergy.network.keypoints import OWN
@@ -30,8 +30,10 @@ from dgsynergy.scene import Person
 
 SMALLEST = 96  # pixels along the longer side of a person's box
 LEAST_SEEN = 0.25  # of the body's outline
+PATCHY = 0.35  # a clean outline makes its surroundings less unsure than this
 PHOTO_SIDE = TEXTURE_SIDE = 1024
 SPLAT_ATLAS = 448
+OVERLAP = 1.3  # seen from close by, discs that only just tile would let the far side show through
 PAINTED_TOGETHER = 8192  # sites; so many stay in a CPU's cache
 
 
@@ -83,7 +85,7 @@ def make_avatar(
         if (share := float(shows.sum() / outline.sum())) < LEAST_SEEN:
             raise ImageError(f"{name}: about {share:.0%} of the person shows, and an avatar needs {LEAST_SEEN:.0%}")
         shape = network.shape(priors, anchors, drawn)
-        painter = network.texture(template, shape, picture, shows)
+        painter = network.texture(template, shape, picture, shows if mask is not None else _surely(shows, drawn))
 
     @torch.inference_mode()
     def paint(sites: Sites) -> Float[Tensor, "n 3"]:
@@ -93,6 +95,7 @@ def make_avatar(
 
     clothed, sites = framing.to_camera(shape.vertices), template.sites(SPLAT_ATLAS)
     discs = sites.discs(clothed, template.normals(clothed), paint(sites)[None])
+    discs = discs._replace(axes=OVERLAP * discs.axes)
     rig = rigged(template, clothed[0], rotations, betas, pelvis)
     return Avatar(
         gaussians=Gaussians(*(part[0].cpu() for part in discs)),
@@ -104,6 +107,13 @@ def make_avatar(
         bake=lambda: _texture(template, paint),
         **{field: values.cpu().numpy() for field, values in rig._asdict().items()},
     )
+
+
+def _surely(shows: Float[Tensor, "1 1 h w"], body: Drawing) -> Float[Tensor, "1 1 h w"]:
+    """Real outlines bleed further than rendered ones, and a patchy mask means that something is in front."""
+    patchy = F.avg_pool2d(4 * shows * (1 - shows), 9, 1, 4) > PATCHY
+    head = F.max_pool2d(body.colours[:, 0, 4:5], 9, 1, 4) > NECK  # hair may be no more than a rim around the face
+    return shows.where(head, F.avg_pool2d(shows, 3, 1, 1) * (1 - F.max_pool2d(patchy.float(), 5, 1, 2)))
 
 
 def _texture(template: Template, paint: Callable[[Sites], Tensor]) -> UInt8[np.ndarray, "side side 3"]:

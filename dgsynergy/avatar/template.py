@@ -19,6 +19,7 @@ REACH = 0.06  # of a node, in metres
 DISC = 0.62  # a Gaussian's spread, in spacings
 INSET = 0.7  # spacings by which Gaussians sink below their surface, so that their blur ends at its outline
 OPACITY = 0.95
+NECK = 0.72  # its height among the `places`
 WIDEST = 4.5  # the longest stride, times the atlas's side: in places the atlas is stretched without bound
 
 Vertices = Float[Tensor, "batch V 3"]
@@ -86,6 +87,9 @@ class Template(nn.Module):
         covered, rest = (bare < 0.01) & (fineness < 0.007), body.template[None]
         for _ in range(25):
             rest = self.smoothed(rest).where(covered, rest)
+        toes = parts[:, [JOINT[f"{side}_foot"] for side in SIDES]].sum(1, keepdim=True) > 0.3
+        for _ in range(120):
+            rest = self.smoothed(rest).where(covered & toes, rest)
         body.template = rest[0]
 
         # Neighbours in space can be different limbs, so the skinning weights count as distance too.

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from dgsynergy.avatar.config import AvatarConfig
 from dgsynergy.avatar.geometry import Shape
 from dgsynergy.avatar.priors import Map
-from dgsynergy.avatar.template import Sites, Template
+from dgsynergy.avatar.template import NECK, Sites, Template
 from dgsynergy.avatar.unet import UNet
 from dgsynergy.avatar.views import FOUR, RAYS, Drawing, Head, Pictures, read, read_width, sample, with_rays
 from dgsynergy.render.splats import splat
@@ -52,6 +52,7 @@ class Painter:
     features: Pictures
     nearest: Pictures
     project: _Projector
+    blurred: Photo
     vertices: Float[Tensor, "batch V 12"]  # position, normal, place at rest, and the colour that kindred parts show
 
     def __call__(self, sites: Sites) -> Float[Tensor, "batch n 3"]:
@@ -60,7 +61,9 @@ class Painter:
         views = read(self.features, self.nearest, points, normals), sample(self.features[:, -1], points[..., :2])
         output = self.head(places, *views, 4 * through - 2, 4 * kindred - 2, trusted, seen)
         shares, own, light = output.split([3, 3, 1], -1)
-        choices = torch.stack([through, kindred, own.sigmoid()], -1)
+        # A pattern may carry on from the front of a shirt to its back, but a face must not.
+        head = (places[..., 1:2] > NECK) * (5 * normals[..., 2:]).clamp(0, 1)
+        choices = torch.stack([through.lerp(sample(self.blurred, points[..., :2]), head), kindred, own.sigmoid()], -1)
         guess = (choices * (2 * shares).softmax(-1)[..., None, :]).sum(-1) * (1 + 0.3 * light.tanh())
         return guess.lerp(through, seen)
 
@@ -98,4 +101,4 @@ class TextureNetwork(nn.Module):
                 fifth = torch.cat([fifth * trusted, fifth, trusted, guides[:, 0, 4:]], 1)
         features = self.unet(with_rays(torch.cat([inputs, fifth[:, None]], 1), [0, 1, 2, 3, 0])).output
         vertices = torch.cat([shape.vertices, shape.normals, places, kindred], -1)
-        return Painter(self.head, features, drawn.nearest, project, vertices)
+        return Painter(self.head, features, drawn.nearest, project, F.avg_pool2d(small, 9, 1, 4), vertices)
