@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import roma
@@ -91,6 +93,25 @@ def test_background_and_occluder_stay_off_the_avatar(model, avatar, sitter):
     assert greenish(model.avatar(photo)) < 0.005
 
 
+def test_what_the_photo_leaves_out_is_dressed(model, sitter):
+    avatar = model.avatar(sitter[0][:245])
+    x, y, _ = avatar.rest_vertices[avatar.faces[:, 0]].T
+    texels = ((1 - avatar.uv[:, 0, 1], avatar.uv[:, 0, 0]) * np.array(1024)).astype(int)
+    thighs = avatar.texture[*texels][(np.abs(y + 0.65) < 0.15) & (np.abs(x) < 0.3)]
+    assert thighs.max() < 90  # dark trousers: neither the skin nor the shirt
+
+
+def test_avatar_pickles_and_its_gaussians_can_be_optimised(avatar):
+    copy = pickle.loads(pickle.dumps(avatar))
+    assert np.array_equal(copy.texture, avatar.texture)
+    assert avatar.gaussians.means.detach().requires_grad_().sum().requires_grad
+
+
+def test_mask_of_another_resolution_is_resized(model, sitter):
+    whole, half = (model.avatar(sitter[0], mask=sitter[1][::step, ::step]) for step in (1, 2))
+    assert np.linalg.norm(whole.vertices - half.vertices, axis=1).mean() < 0.01
+
+
 def test_rig_reproduces_the_mesh(avatar):
     skeleton = chain(roma.rotvec_to_rotmat(torch.tensor(avatar.pose)), torch.tensor(avatar.rest_joints))
     posed = skin(torch.tensor(avatar.rest_vertices), torch.tensor(avatar.weights), skeleton).numpy() + avatar.pelvis
@@ -103,7 +124,7 @@ def test_gaussians_lie_on_the_mesh(avatar):
     assert all(part.isfinite().all() for part in avatar.gaussians)
 
 
-@pytest.mark.parametrize("form", ["bool", "labels", "file", "red", "alpha", "turned alpha"])
+@pytest.mark.parametrize("form", ["bool", "labels", "file", "16-bit", "tensor", "red", "alpha", "turned alpha"])
 def test_masks_in_any_form_give_one_avatar(model, sitter, tmp_path, form):
     photo, mask = np.where(sitter[1][..., None], sitter[0], np.uint8(255)), sitter[1].copy()
     mask[380:] = False  # what our own mask would keep
@@ -115,9 +136,12 @@ def test_masks_in_any_form_give_one_avatar(model, sitter, tmp_path, form):
         cut_out.rotate(90 * ("turned" in form), expand=True).save(path, exif=exif)
         made = model.avatar(path)
     else:
-        Image.fromarray(mask).save(path)
+        Image.fromarray(mask.astype(np.uint16) if form == "16-bit" else mask).save(path)
         red = np.uint8(mask[..., None] * [128, 0, 0])
-        made = model.avatar(photo, mask={"bool": mask, "labels": mask * 1, "file": path, "red": red}[form])
+        made = model.avatar(
+            photo,
+            mask={"bool": mask, "labels": mask * 1, "tensor": torch.tensor(mask)[None], "red": red}.get(form, path),
+        )
     assert np.array_equal(made.gaussians.colours, expected.gaussians.colours)
     assert not np.array_equal(made.gaussians.colours, model.avatar(photo).gaussians.colours)
 
@@ -144,10 +168,13 @@ def test_official_body_changes_nothing(avatar, sitter, other_body):
 
 
 @pytest.mark.usefixtures("loaded_once")
-@pytest.mark.parametrize("case", ["nobody", "spans", "shows", "no person 4", "upright photo is", "marks nobody"])
+@pytest.mark.parametrize(
+    "case", ["nobody", "spans", "shows", "no person 4", "upright photo is", "marks nobody", "inverted", "labels"]
+)
 def test_refusals_name_their_cause_and_write_nothing(sitter, tmp_path, capsys, case):
     photo, mask = sitter[0], {"shows": sitter[1] & (np.arange(512) < 130)[:, None], "upright photo is": sitter[1].T}
     mask["marks nobody"] = np.zeros((512, 400), bool)
+    mask["inverted"], mask["labels"] = ~sitter[1], np.uint8(sitter[1] * (1 + np.arange(512) // 100)[:, None])
     if case == "spans":
         photo = np.pad(np.array(Image.fromarray(photo).resize((70, 90))), ((60, 60), (100, 100), (0, 0)), "edge")
     Image.fromarray(photo * (case != "nobody")).save(tmp_path / "a.png")

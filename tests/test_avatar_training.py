@@ -17,11 +17,13 @@ from dgsynergy.avatar.unet import UNet
 from dgsynergy.cli import main
 from dgsynergy.data.clouds import POINTS, scan_cloud
 from dgsynergy.data.scans import Scan, ScanFile
-from dgsynergy.render.raster import Mesh
+from dgsynergy.render.raster import Mesh, rasterise
 from dgsynergy.training import avatar_data
 from dgsynergy.training.avatar_losses import surface_losses
+from dgsynergy.training.avatar_samples import posed
 from dgsynergy.training.avatar_stages import STAGES
 from dgsynergy.training.config import read_config
+from tests import scan_lookalikes
 from tests.conftest import ROOT, TRIO
 
 TINY = AvatarConfig(
@@ -63,20 +65,21 @@ def one_batch(runs, name, *overrides):
     return stage, stage.feed()(range(2), 0)
 
 
-def test_stages_chain_into_weights_that_make_an_avatar(runs, model):
+def test_stages_chain_into_weights_that_make_an_avatar(runs, model, scene):
     final = read_avatar_weights(runs / "texture/weights.safetensors")[1]
     assert {name.split(".")[0] for name in final} == {"priors", "geometry", "texture"}
     for frozen in ("priors", "geometry"):
         earlier = read_avatar_weights(runs / frozen / "weights.safetensors")[1]
         assert all(torch.equal(final[name], earlier[name]) for name in earlier)
-    avatar = model.avatar(TRIO, weights=runs / "texture/weights.safetensors", mask=np.ones((480, 640)))
+    silhouette = rasterise([Mesh(scene.vertices[0], scene.faces, RED)], scene.intrinsics, scene.size).mask
+    avatar = model.avatar(TRIO, weights=runs / "texture/weights.safetensors", mask=silhouette)
     assert np.linalg.norm(avatar.vertices - avatar.person.vertices, axis=1).mean() < 0.05
     with pytest.raises(dgsynergy.SetupError, match="has no texture"):
         model.avatar(TRIO, weights=runs / "geometry/weights.safetensors")
 
 
-def test_geometry_overfits_one_batch(runs):
-    stage, batch = one_batch(runs, "supervisor", "sat.augmentation=none")
+def test_supervisor_overfits_one_batch(runs):
+    stage, batch = one_batch(runs, "supervisor", "sat.augmentation=none", "gradient_checkpointing=true")
     optimizer, history = torch.optim.Adam(stage.network.supervisor.parameters(), 0.01), []
     for _ in range(25):
         torch.manual_seed(0)
@@ -93,7 +96,13 @@ def test_each_ablation_changes_what_is_learned_and_trains_all_of_its_network(run
     ablation = read_config(ROOT / f"configs/avatar/ablations/{row}.yaml", [])
     base = read_config(runs / f"{ablation.stage}.yaml", [])
     avatar = replace(TINY, body=ablation.avatar.body, back_normals=ablation.avatar.back_normals)
-    changed = replace(base, avatar=avatar, sat=replace(ablation.sat, views=3), fresh=ablation.fresh)
+    changed = replace(
+        base,
+        avatar=avatar,
+        sat=replace(ablation.sat, views=3),
+        fresh=ablation.fresh,
+        seed=ablation.seed * ("seed" in row),
+    )
     totals = []
     for config in (base, changed):
         torch.manual_seed(0)
@@ -103,18 +112,38 @@ def test_each_ablation_changes_what_is_learned_and_trains_all_of_its_network(run
     totals[1].backward()
     learning = {name: p.grad for name, p in stage.network.named_parameters() if p.requires_grad}
     assert all(name.startswith(config.stage) and grad is not None for name, grad in learning.items())
-    assert (totals[0] == totals[1]) == (row in ("geometry", "texture", "geometry_other_seed"))
+    assert (totals[0] == totals[1]) == (row in ("geometry", "texture"))
 
 
 @pytest.mark.parametrize(
     ("override", "message"),
     [("start_from=[]", "needs a trained"), ("data.root=nowhere", "prepare scans"), ("sat.augmentation=x", "skinning"),
-     ("avatar.side=33", "halve"), ("avatar.features=5", "other sizes"),
+     ("avatar.side=33", "halve"), ("avatar.body=rest", "trained with"), ("data.scans.thuman2=x", "prepare scans"),
+     ("batch=1", "two or more"), ("avatar.features=5", "other sizes"),
      (f"start_from=[{dgsynergy.SHIPPED_WEIGHTS}]", "other weights")],
 )  # fmt: skip
 def test_wrong_call_is_one_line(runs, capsys, override, message):
     assert main(["train", str(runs / "texture.yaml"), "output=${runs}/wrong", override]) == 2
     assert message in capsys.readouterr().err.splitlines()[-1]
+
+
+def test_geometry_starts_from_the_supervisor_unless_it_is_trained(runs):
+    files = {name: runs / name / "weights.safetensors" for name in ("priors", "geometry", "supervisor")}
+    for first, source in (("priors", "supervisor"), ("geometry", "geometry")):
+        start = f"start_from=[{files[first]},{files['supervisor']}]"
+        weight = one_batch(runs, "geometry", start, "sat.augmentation=none")[0].network.geometry.head.output.weight
+        assert torch.equal(weight.half(), read_avatar_weights(files[source])[1][f"{source}.head.output.weight"])
+
+
+def test_real_layouts_are_cached_on_their_bodies_and_a_set_without_fits_is_skipped(runs, tmp_path, body, capsys):
+    scan_lookalikes.write_customhumans(tmp_path / "custom")
+    scan_lookalikes.write_thuman3(tmp_path / "bare")
+    options = [f"data.root={tmp_path}", "data.scans.thuman3=bare", "data.scans.customhumans=custom"]
+    assert main(["prepare", "scans", str(runs / "common.yaml"), *options]) == 0
+    assert "has no SMPL-X fit" in capsys.readouterr().err
+    batch = avatar_data.ScanFeed(read_config(runs / "priors.yaml", options), paired=False)(range(1), 0)
+    vertices = posed(body, batch["pose"], batch["shape"])[1][0]
+    assert (batch["points"][0] - vertices[batch["nearest"][0].long()]).norm(dim=1).mean() < 0.04
 
 
 def test_paper_preset_is_lgms_big():

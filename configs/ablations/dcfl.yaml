@@ -4,7 +4,4 @@ output: ${runs}/ablations/dcfl
 start_from: [shipped]
 fresh: [dcfl, camf, head]
 rate_factors: {discriminative: 0, keypoints: 0}
-steps: 400
-batch: 256
-learning_rate: 2e-3
-checkpoint_every: 400
+steps: 3200

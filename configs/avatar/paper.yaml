@@ -1,7 +1,8 @@
-# LGM's `big` on real scans, for GPUs. Run it with stage=animation, priors, supervisor, geometry and texture in turn,
-# each with the weights of those before it in `start_from`.
-stage: animation
+# LGM's `big` on THuman2.0, for GPUs. After paper_animation.yaml, run it with stage=priors, supervisor, geometry and
+# texture in turn, each with the weights of all those before it in `start_from`.
+stage: priors
 output: ${runs}/avatar_paper/${stage}
+start_from: ["${runs}/avatar_paper/animation/weights.safetensors"]
 avatar:
   patch: 1
   down: [64, 128, 256, 512, 1024, 1024]
@@ -16,7 +17,9 @@ avatar:
   atlas: 320
 sat: {views: 8, perceptual: lpips}
 data:
-  scans: {thuman2: THuman2.0, xhumans: X-Humans}
+  scans: {thuman2: THuman2.0}
+  cache: ${data.root}/cache/thuman2
+  backgrounds: backgrounds
   workers: 4
 steps: 30000
 batch: 4

@@ -3,11 +3,14 @@
 import operator
 import os
 
+import cv2
 import numpy as np
 from jaxtyping import Float, UInt8
+from numpy.typing import ArrayLike
+from PIL import Image
 
 from dgsynergy.errors import ImageError
-from dgsynergy.io.images import ImageSource, Photo, read_image, read_opacity
+from dgsynergy.io.images import ImageSource, Photo, read_levels, read_opacity
 
 LEAST_CLEARED = 0.1  # of the person's box
 
@@ -19,21 +22,24 @@ def cut_out(image: ImageSource, boxes: Float[np.ndarray, "people 4"]) -> UInt8[n
     return opacity if _covered(opacity, boxes)[0] < (1 - LEAST_CLEARED) * _areas(boxes)[0] else None
 
 
-def user_mask(mask: ImageSource, photo: Photo) -> UInt8[np.ndarray, "h w"]:
-    """The person is where it is opaque, or if all of it is, where it is light."""
+def user_mask(mask: ImageSource | ArrayLike, photo: Photo) -> UInt8[np.ndarray, "h w"]:
+    """At the photo's size. The person is where it is opaque, or if all of it is, where it is light."""
     name = str(mask) if isinstance(mask, str | os.PathLike) else "mask"
-    if isinstance(mask, np.ndarray) and mask.ndim == 2:
-        levels = mask
-    elif (opacity := read_opacity(mask)) is not None:
-        levels = opacity
-    else:
-        levels = read_image(mask).max(-1)
-    if levels.shape != photo.size:
+    levels = read_levels(mask) if isinstance(mask, str | os.PathLike | Image.Image) else np.asarray(mask).squeeze()
+    levels = levels.max(-1) if levels.ndim == 3 and levels.shape[2] == 3 else levels
+    if levels.ndim != 2 or levels.dtype.kind not in "buif" or not levels.size:
+        raise ImageError(f"{name} must be a picture, or numbers of shape (height, width), not {levels.shape}")
+    if abs(levels.shape[1] * photo.size[0] / (levels.shape[0] * photo.size[1]) - 1) > 0.01:
         sizes = (f"{width}x{height}" for height, width in (levels.shape, photo.size))
         raise ImageError("{}: it is {}, and the upright photo is {}".format(name, *sizes))
-    if not (np.isfinite(levels).all() and levels.min() >= 0 and levels.max() > 0):
+    if not (np.isfinite(levels).all() and levels.min() >= 0):
+        raise ImageError(f"{name}: its values must be finite and not negative")
+    if not levels.any():
         raise ImageError(f"{name}: it marks nobody. The person must be light on a black ground")
-    return (levels * np.float32(255 / levels.max())).round().astype(np.uint8)  # tools write 1, or 255, or a colour
+    scaled = (levels * np.float32(255 / levels.max())).round().astype(np.uint8)  # tools write 1, or 255, or a colour
+    if np.count_nonzero(scaled > 0.85 * 255) < 0.6 * np.count_nonzero(scaled > 0.1 * 255):
+        raise ImageError(f"{name}: it holds several shades or labels. Give one person, in one shade on black")
+    return cv2.resize(scaled, photo.size[::-1])
 
 
 def chosen_row(boxes: Float[np.ndarray, "people 4"], person: int | None, mask: np.ndarray | None, name: object) -> int:

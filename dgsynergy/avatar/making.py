@@ -13,13 +13,14 @@ from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 from torch.nn import functional as F
 
+from dgsynergy.avatar.cover import plain_clothes
 from dgsynergy.avatar.framing import Framing, resampled
 from dgsynergy.avatar.network import AvatarNetwork, load_avatar_network
 from dgsynergy.avatar.priors import Sight
 from dgsynergy.avatar.result import Avatar
 from dgsynergy.avatar.template import NECK, Sites, Template
 from dgsynergy.avatar.unposing import rigged
-from dgsynergy.avatar.views import Drawing, body_drawing
+from dgsynergy.avatar.views import Drawing, body_drawing, sample
 from dgsynergy.errors import ImageError
 from dgsynergy.io.images import Photo
 from dgsynergy.network.keypoints import OWN
@@ -29,7 +30,8 @@ from dgsynergy.render.splats import Gaussians
 from dgsynergy.scene import Person
 
 SMALLEST = 96  # pixels along the longer side of a person's box
-LEAST_SEEN = 0.25  # of the body's outline
+LEAST_SEEN = 0.25  # of the body's surface, front and back, must lie in the mask
+MOST_BEYOND = 3  # times as much of a mask as lies on the body may lie beside it, as a wide dress does
 PATCHY = 0.35  # a clean outline makes its surroundings less unsure than this
 PHOTO_SIDE = TEXTURE_SIDE = 1024
 SPLAT_ATLAS = 448
@@ -53,7 +55,7 @@ def _rough_mask(seen: Sighting, pixels: Float[np.ndarray, "side side 2"]) -> Flo
     return resampled(own, (seen.view.from_photo(pixels) * len(own) + own.shape[::-1]) / 2)
 
 
-@torch.inference_mode()
+@torch.no_grad()
 def make_avatar(
     network: AvatarNetwork, photo: Photo, person: Person, seen: Sighting, mask: np.ndarray | None, *, fast: bool
 ) -> Avatar:
@@ -82,16 +84,21 @@ def make_avatar(
     with autocast():
         priors = network.priors(sight, drawn)
         shows = priors.seen.sigmoid() if mask is None else sight.rough
-        if (share := float(shows.sum() / outline.sum())) < LEAST_SEEN:
+        if mask is not None and (shows * (1 - outline)).sum() > MOST_BEYOND * (shows * outline).sum():
+            raise ImageError(f"{name}: the mask is not on the person: is it inverted, turned, or of someone else?")
+        if (
+            share := float((sample(shows, anchors[..., :2]).flatten() * template.area).sum() / template.area.sum())
+        ) < LEAST_SEEN:
             raise ImageError(f"{name}: about {share:.0%} of the person shows, and an avatar needs {LEAST_SEEN:.0%}")
         shape = network.shape(priors, anchors, drawn)
         painter = network.texture(template, shape, picture, shows if mask is not None else _surely(shows, drawn))
+    clothes = plain_clothes(template, *(part[0] for part in painter.photographed()))[None]
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def paint(sites: Sites) -> Float[Tensor, "n 3"]:
         runs = (slice(k, k + PAINTED_TOGETHER) for k in range(0, len(sites.texels), PAINTED_TOGETHER))
         with autocast():
-            return torch.cat([painter(sites.take(run))[0] for run in runs]).clamp(0, 1)
+            return torch.cat([painter(sites.take(run), clothes)[0] for run in runs]).clamp(0, 1)
 
     clothed, sites = framing.to_camera(shape.vertices), template.sites(SPLAT_ATLAS)
     discs = sites.discs(clothed, template.normals(clothed), paint(sites)[None])

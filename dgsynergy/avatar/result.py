@@ -39,6 +39,9 @@ class Avatar:
         """Made on first use, because a splat file does not need it."""
         return self.bake()
 
+    def __getstate__(self) -> dict:
+        return vars(self) | {"texture": self.texture, "bake": None}  # which holds the networks
+
     def __repr__(self) -> str:
         return f"Avatar(gaussians={len(self.gaussians.means)}, vertices={len(self.vertices)})"
 

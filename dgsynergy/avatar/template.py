@@ -60,7 +60,7 @@ class Template(nn.Module):
     edges: Int[Tensor, "2 3F"]
     area: Float[Tensor, " V"]
     freedom: Float[Tensor, "V 1"]  # small where the mesh is fine: faces and fingers only move as a whole
-    parts: Float[Tensor, "V 22"]
+    parts: Float[Tensor, "22 V"]  # each row averages over one joint's surface
     nodes: Float[Tensor, "V nodes"]
     kinship: Float[Tensor, "nodes nodes"]  # how likely two nodes are to share a colour
     places: Float[Tensor, "V 3"]  # at rest, from about -1 to 1: they tell the networks which part is which
@@ -104,7 +104,7 @@ class Template(nn.Module):
         for name, value in {
             "area": area,
             "freedom": (fineness / 0.012).clamp(0.1, 1) ** 2,
-            "parts": parts,
+            "parts": F.normalize(parts * area[:, None], p=1, dim=0).T,
             "nodes": F.threshold((-torch.cdist(spots, spots[chosen]).square() / (2 * REACH**2)).softmax(1), 1e-6, 0),
             "kinship": (1 + torch.cdist(folded, folded).square() / REACH**2) ** -3,
             "places": (rest[0] - torch.tensor([0, -0.45, 0])) * torch.tensor([1.2, 1.2, 6]),

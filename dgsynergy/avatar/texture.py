@@ -55,7 +55,12 @@ class Painter:
     blurred: Photo
     vertices: Float[Tensor, "batch V 12"]  # position, normal, place at rest, and the colour that kindred parts show
 
-    def __call__(self, sites: Sites) -> Float[Tensor, "batch n 3"]:
+    def photographed(self) -> tuple[Float[Tensor, "batch V 3"], Float[Tensor, "batch V 1"]]:
+        """Each vertex's colour in the photo, and whether it is seen there."""
+        return self.project(self.vertices[..., :3], self.vertices[..., 3:6])[::2]
+
+    def __call__(self, sites: Sites, layer: Float[Tensor, "batch V 4"] | None = None) -> Float[Tensor, "batch n 3"]:
+        """`layer` goes over the network's colours, and under the photo's."""
         points, normals, places, kindred = sites.of(self.vertices).split(3, -1)
         through, trusted, seen = self.project(points, normals)
         views = read(self.features, self.nearest, points, normals), sample(self.features[:, -1], points[..., :2])
@@ -65,6 +70,9 @@ class Painter:
         head = (places[..., 1:2] > NECK) * (5 * normals[..., 2:]).clamp(0, 1)
         choices = torch.stack([through.lerp(sample(self.blurred, points[..., :2]), head), kindred, own.sigmoid()], -1)
         guess = (choices * (2 * shares).softmax(-1)[..., None, :]).sum(-1) * (1 + 0.3 * light.tanh())
+        if layer is not None:
+            over, opacity = sites.of(layer).split([3, 1], -1)
+            guess = over + (1 - opacity) * guess
         return guess.lerp(through, seen)
 
 

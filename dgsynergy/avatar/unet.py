@@ -7,6 +7,7 @@ from einops import rearrange
 from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 from dgsynergy.avatar.config import AvatarConfig
 
@@ -69,21 +70,26 @@ class UNet(nn.Module):
             width = wanted
             if level < len(config.up) - 1:
                 self.enlarge.append(nn.Sequential(nn.Upsample(scale_factor=2), nn.Conv2d(width, width, 3, 1, 1)))
+        self.checkpointing = False  # recompute each block in the backward pass, to save memory
         self.leave = _convolution(width, outputs, groups)
 
     def forward(self, pictures: Float[Tensor, "batch views channels side side"]) -> Maps:
         views = pictures.shape[1]
+
+        def run(block: nn.Module, x: Tensor) -> Tensor:
+            return checkpoint(block, x, views, use_reentrant=False) if self.checkpointing else block(x, views)
+
         skips = [x := self.enter(pictures.flatten(0, 1))]
         for level, blocks in enumerate(self.down):
-            skips += [x := block(x, views) for block in blocks]  # type: ignore[attr-defined]
+            skips += [x := run(block, x) for block in blocks]  # type: ignore[attr-defined]
             if level < len(self.halve):
                 skips.append(x := self.halve[level](x))
         for block in self.middle:
-            x = block(x, views)
+            x = run(block, x)
         hidden = [x]
         for level, blocks in enumerate(self.up):
             for block in blocks:  # type: ignore[attr-defined]
-                x = block(torch.cat([x, skips.pop()], 1), views)
+                x = run(block, torch.cat([x, skips.pop()], 1))
             hidden.append(x)
             if level < len(self.enlarge):
                 x = self.enlarge[level](x)

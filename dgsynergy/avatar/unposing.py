@@ -26,7 +26,7 @@ def rigged(template: Template, clothed: Tensor, rotations: Tensor, shape: Tensor
     body = template.body
     skeleton = body.skeleton(rotations, shape)
     bare = body.vertices(rotations, shape, skeleton) + pelvis
-    shares = torch.nn.functional.normalize(template.parts * template.area[:, None], p=1, dim=0).T
+    shares = template.parts
     before, after = (points - (shares @ points)[:, None] for points in (bare, clothed))
     spread = (after * shares[..., None]).mT @ before + STIFFNESS * torch.eye(3, device=bare.device)
     turned = roma.special_procrustes(spread) @ skeleton.orientations[:BODY_JOINTS]

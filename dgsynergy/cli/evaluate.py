@@ -96,6 +96,8 @@ def _run_avatars(options: argparse.Namespace, scans: "list[ScanFile]") -> bool:
     from dgsynergy.evaluation.avatars import score_avatars
     from dgsynergy.perceptual import Lpips
 
+    if options.subset or options.smpl or options.images or options.boxes != "true" or this_rank().of > 1:
+        raise SetupError("scans are scored by one process, without --subset, --smpl, --images or --boxes")
     if options.avatar_weights and not options.avatar_weights.is_file():
         raise SetupError(f"no avatar weights at {options.avatar_weights}")
     model, lpips, notes = load_model(options), None, []

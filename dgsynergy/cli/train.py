@@ -48,7 +48,7 @@ def _prepare(options: argparse.Namespace) -> bool:
     from dgsynergy.training.prepare import STEPS
 
     for name, step in STEPS.items():
-        if options.step in (name, "all"):
+        if options.step == name or (options.step == "all" and name != "scans"):  # those have a config of their own
             step(config)
     return True
 

@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 from dgsynergy.body.joints import JOINT, SIDES
 from dgsynergy.body.model import Body
 from dgsynergy.camera import pinhole
-from dgsynergy.data.poses import Dice, PoseBank, random_cameras, random_people, turn
+from dgsynergy.data.poses import Dice, PoseBank, random_cameras, random_people, to_front, turn
 from dgsynergy.data.scans import Scan, ScanFile
 from dgsynergy.data.wardrobe import Wardrobe
 from dgsynergy.errors import SetupError
@@ -50,13 +50,13 @@ class Tailor:
             pose, droop = 0.03 * dice.normal(22, 3)[0], dice.uniform(-0.2, 1.1)[0]
             pose[[JOINT[f"{side}_shoulder"] for side in SIDES], 2] += droop * torch.tensor([-1, 1])
             rotations[:22] = roma.rotvec_to_rotmat(pose)
-        rotations[0] = turn("y", torch.atan2(rotations[0, 2, 0], rotations[0, 0, 0])) @ rotations[0]
+        rotations[0] = to_front(rotations[0]) @ rotations[0]
         rng = np.random.default_rng(_SCAN_SEEDS + person)
         meshes = self.wardrobe.dress(self.body.skeleton(rotations, shape), shape, torch.zeros(3), 0, rng)
         return Scan(meshes, False, roma.rotmat_to_rotvec(rotations).numpy(), np.zeros(3), shape.numpy())
 
 
-def before_camera(file: ScanFile, seed: int) -> Scan:
+def randomly_seen(file: ScanFile, seed: int) -> Scan:
     """In a random camera's axes, most often seen from the front, with the pelvis at the origin."""
     scan, dice = file.read(), Dice(1, seed)
     if scan.pelvis is None:
@@ -77,12 +77,14 @@ def scan_bodies(scan: Scan, model: "Model") -> dict[str, np.ndarray]:
     x, y, width, height = cv2.boundingRect(surfaces.mask.view(np.uint8))
     person = model(scan.picture(surfaces), boxes=[[x, y, x + width, y + height]], intrinsics=intrinsics)[0]
     scale = DISTANCE / person.joints[0, 2]
+    size = 1 / scale if scan.shape is None else 1  # a scan that borrows the recovered shape takes its size too
     return {
         "pose": np.asarray(scan.pose),
         "shape": person.shape if scan.shape is None else scan.shape,  # official betas do not carry over
         "guessed_pose": person.pose,
         "guessed_shape": person.shape,
-        "guessed_place": np.r_[scale * person.joints[0, :2], scale],
+        "guessed_place": size * scale * np.r_[person.joints[0, :2], 1],
+        "size": np.array(size),
     }
 
 

@@ -18,7 +18,7 @@ from dgsynergy.body.joints import BODY_JOINTS, JOINT, JOINTS, SIDES
 from dgsynergy.body.model import chain
 from dgsynergy.body.posing import body_at
 from dgsynergy.data.clips import node_parents, read_accessor
-from dgsynergy.data.poses import Dice, PoseBank, turn
+from dgsynergy.data.poses import Dice, PoseBank, to_front
 from dgsynergy.data.scans import Scan, ScanFile
 from dgsynergy.data.textured import reading, welded_mesh
 from dgsynergy.errors import SetupError
@@ -43,7 +43,7 @@ def figure_scans(folder: Path, bank: PoseBank | None = None) -> list[ScanFile]:
         scans.append(ScanFile(f"{person}/rest", person, partial(read_figure, path)))
         for k, pose in enumerate(Dice(POSES, zlib.crc32(path.stem.encode())).poses(bank) if bank else [], 1):
             root = roma.rotvec_to_rotmat(pose[0])
-            pose[0] = roma.rotmat_to_rotvec(turn("y", torch.atan2(root[2, 0], root[0, 0])) @ root)
+            pose[0] = roma.rotmat_to_rotvec(to_front(root) @ root)
             scans.append(ScanFile(f"{person}/pose{k}", person, partial(read_figure, path, pose.numpy())))
     if not scans:
         raise SetupError(f"no .glb figures under {folder}")

@@ -115,6 +115,11 @@ def turn(axis: str, angles: Tensor) -> Tensor:
     return roma.rotvec_to_rotmat(angles[..., None] * torch.eye(3)["xyz".index(axis)])
 
 
+def to_front(root: Float[Tensor, "... 3 3"], facing: Tensor | float = 0) -> Float[Tensor, "... 3 3"]:
+    """The turn about the vertical after which a body faces +z, or `facing` radians from it."""
+    return turn("y", facing + torch.atan2(root[..., 2, 0], root[..., 0, 0]))
+
+
 def random_people(bank: PoseBank, dice: Dice) -> tuple[Float[Tensor, "n 55 3 3"], Float[Tensor, "n 20"]]:
     """Rotations in a y-up world, and shapes. Mixing limbs and adding noise covers what the clips lack."""
     pose = torch.zeros(dice.count, len(JOINTS), 3)
@@ -143,8 +148,7 @@ def random_people(bank: PoseBank, dice: Dice) -> tuple[Float[Tensor, "n 55 3 3"]
     rotations = roma.rotvec_to_rotmat(pose)
     tumble = roma.rotvec_to_rotmat(dice.normal(3) * torch.where(dice.chance(0.08, 1), 0.9, 0.04))
     facing = torch.where(dice.chance(0.4), 0.8 * dice.normal(), dice.uniform(-math.pi, math.pi))
-    left = rotations[:, 0, :, 0]
-    rotations[:, 0] = tumble @ turn("y", facing + torch.atan2(left[:, 2], left[:, 0])) @ rotations[:, 0]
+    rotations[:, 0] = tumble @ to_front(rotations[:, 0], facing) @ rotations[:, 0]
     return rotations, torch.cat([dice.normal(10).clamp(-2.5, 2.5), 0.7 * dice.normal(10)], 1)
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 from jaxtyping import Float, UInt8
 from PIL import Image
 from scipy.spatial.transform import Rotation
@@ -15,6 +16,7 @@ from scipy.spatial.transform import Rotation
 from dgsynergy import OPEN_BODY
 from dgsynergy.body.joints import JOINTS, POSE_FIELDS
 from dgsynergy.body.posing import body_at
+from dgsynergy.data.poses import to_front
 from dgsynergy.data.scans import Scan, ScanFile
 from dgsynergy.data.textured import reading, welded_mesh
 from dgsynergy.errors import SetupError
@@ -185,6 +187,5 @@ def _fitted(scan: Scan, fit: dict, pelvis: Float[np.ndarray, "3"]) -> Scan:
     low, high = scan.bounds
     if not (np.isfinite(pose).all() and ((low < pelvis) & (pelvis < high)).all()):
         raise ValueError("its body is not inside the scan")
-    left = Rotation.from_rotvec(pose[0]).apply([1, 0, 0])
-    facing = Rotation.from_euler("y", np.arctan2(left[2], left[0])).as_matrix()
+    facing = to_front(torch.tensor(Rotation.from_rotvec(pose[0]).as_matrix()).float()).double().numpy()
     return replace(scan, pose=pose, pelvis=pelvis).moved(facing, np.zeros(3))

@@ -88,16 +88,30 @@ def read_photo(source: ImageSource) -> Photo:
     return photo
 
 
-def read_opacity(source: ImageSource) -> UInt8[np.ndarray, "h w"] | None:
-    """The upright alpha channel, unless the picture is opaque throughout."""
-    if isinstance(source, np.ndarray | Photo):
-        return None
+@contextmanager
+def _opened(source: str | os.PathLike | Image.Image) -> Iterator[Image.Image]:
     name = "image" if isinstance(source, Image.Image) else str(source)
     with _decoding(name), ExitStack() as files:
         image = source if isinstance(source, Image.Image) else files.enter_context(Image.open(name, formats=_FORMATS))
         check_size(*image.size, name)
+        yield image
+
+
+def read_opacity(source: ImageSource) -> UInt8[np.ndarray, "h w"] | None:
+    """The upright alpha channel, unless the picture is opaque throughout."""
+    if isinstance(source, np.ndarray | Photo):
+        return None
+    with _opened(source) as image:
         opacity = np.asarray(_turned(image).convert("RGBA").getchannel("A")) if image.has_transparency_data else None
     return opacity if opacity is not None and opacity.min() < 128 else None
+
+
+def read_levels(source: str | os.PathLike | Image.Image) -> np.ndarray:
+    """A mask, upright: its alpha channel, or else its own numbers at their own depth, or else its colours."""
+    if (opacity := read_opacity(source)) is not None:
+        return opacity
+    with _opened(source) as image:
+        return np.asarray(_turned(image) if image.mode[0] in "IF" else _turned(image).convert("RGB"))
 
 
 def _open(source: ImageSource) -> Photo:

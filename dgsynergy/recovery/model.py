@@ -116,7 +116,7 @@ class Model:
         image: ImageSource,
         *,
         person: int | None = None,
-        mask: ImageSource | None = None,
+        mask: ImageSource | ArrayLike | None = None,
         weights: str | os.PathLike | None = None,
         intrinsics: ArrayLike | None = None,
     ) -> "Avatar":

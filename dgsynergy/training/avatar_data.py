@@ -1,7 +1,9 @@
 """The cache of scans that the avatar's stages read, and batches from it."""
 
 import json
+import sys
 from collections import defaultdict
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -16,10 +18,11 @@ from torch.utils.data import default_collate
 import dgsynergy
 from dgsynergy.body.model import Body
 from dgsynergy.data import augment
-from dgsynergy.data.clouds import Tailor, before_camera, scan_bodies, scan_cloud
+from dgsynergy.data.clouds import Tailor, randomly_seen, scan_bodies, scan_cloud
 from dgsynergy.data.poses import PoseBank
 from dgsynergy.data.samples import Sample
-from dgsynergy.data.scans import ScanFile
+from dgsynergy.data.scan_sets import find_scans
+from dgsynergy.data.scans import Scan, ScanFile
 from dgsynergy.data.wardrobe import Wardrobe
 from dgsynergy.errors import SetupError
 from dgsynergy.io.atomic import atomic_write
@@ -35,12 +38,18 @@ def _folder(data: DataConfig) -> Path:
     return Path(data.cache) / "scans"
 
 
-def _listed(folder: Path) -> list[list[str]]:
-    """Each cached scan's name and person."""
-    if not (folder / BODIES).exists():
+def _origin(data: DataConfig) -> str:
+    """The settings that the cache depends on."""
+    synthetic = [data.synthetic_scans, [Path(p).name for p in data.poses], data.backgrounds, data.held_out_backgrounds]
+    return json.dumps([data.scans, synthetic if data.synthetic_scans else None])
+
+
+def _people(data: DataConfig) -> list[str]:
+    """Each cached scan's person. There are none if the cache was made from other settings."""
+    if not (_folder(data) / BODIES).exists():
         return []
-    with safe_open(folder / BODIES, "np") as file:
-        return json.loads(file.metadata()["scans"])
+    with safe_open(_folder(data) / BODIES, "np") as file:
+        return json.loads(file.metadata()["people"]) if file.metadata().get("origin") == _origin(data) else []
 
 
 def _scan_files(data: DataConfig, body: Body) -> list[ScanFile]:
@@ -49,35 +58,48 @@ def _scan_files(data: DataConfig, body: Body) -> list[ScanFile]:
         wardrobe = Wardrobe(Path(data.root) / "wardrobe", [read_image(path) for path in backgrounds(data)])
         files += Tailor(body, wardrobe, PoseBank.load(*map(Path, data.poses))).scans(data.synthetic_scans)
     for kind, folder in data.scans.items():
-        from dgsynergy.data.scan_sets import find_scans
-
-        found = find_scans(Path(data.root) / folder, kind)
+        found = find_scans(Path(data.root) / folder, kind) if folder else []
         files += [ScanFile(f"{kind}/{file.name}", f"{kind}/{file.person}", file.read) for file in found]
     return files
 
 
 def cache_scans(config: TrainConfig) -> None:
-    folder, body = _folder(config.data), Body(dgsynergy.OPEN_BODY)
-    if not (files := _scan_files(config.data, body)):
-        return
-    if (listing := [[file.name, file.person] for file in files]) != _listed(folder):
-        model = dgsynergy.load(body=dgsynergy.OPEN_BODY)
-        rows = [scan_bodies(before_camera(file, k), model) for k, file in enumerate(track(files, "Recovering bodies"))]
-        columns = {name: np.array([row[name] for row in rows], np.float32) for name in rows[0]}
+    data, body = config.data, Body(dgsynergy.OPEN_BODY)
+    folder, files = _folder(data), _scan_files(data, body)
+    if not _people(data):
+        rows = _recovered(files)
         for stale in folder.glob("*.cloud"):
             stale.unlink()
+        columns = {name: np.array([row[name] for row in rows.values()], np.float32) for name in rows[min(rows)]}
+        header = {"people": json.dumps([files[k].person for k in rows]), "origin": _origin(data)}
         with atomic_write(folder / BODIES) as file:
-            file.write(save(columns, {"scans": json.dumps(listing)}))
-    write = partial(_write_cloud, folder, files, load_file(folder / BODIES), body)
-    in_workers(write, range(len(files)), config.data.workers, "Sampling scans")
+            file.write(save(columns | {"number": np.array(list(rows))}, header))
+    bodies = load_file(folder / BODIES)
+    if len(files) <= bodies["number"].max():
+        raise SetupError(f"scans have gone since {folder} was made: delete that folder")
+    in_workers(partial(_write_cloud, folder, files, bodies, body), range(len(bodies["pose"])), data.workers, "Sampling")
+
+
+def _recovered(files: list[ScanFile]) -> dict[int, dict[str, np.ndarray]]:
+    model, rows = dgsynergy.load(body=dgsynergy.OPEN_BODY), {}
+    for k, file in enumerate(track(files, "Recovering bodies")):
+        try:
+            rows[k] = scan_bodies(randomly_seen(file, k), model)
+        except SetupError as error:
+            print(f"dgsynergy: skipping: {error}", file=sys.stderr)
+    if not rows:
+        raise SetupError("there are no scans with fitted bodies: set `data.scans` or `data.synthetic_scans`")
+    return rows
 
 
 def _write_cloud(folder: Path, files: list[ScanFile], bodies: dict[str, np.ndarray], body: Body, k: int) -> None:
     if not (path := folder / f"{k:06d}.cloud").exists():
         rotations, shape = roma.rotvec_to_rotmat(torch.tensor(bodies["pose"][k])), torch.tensor(bodies["shape"][k])
         vertices = body.vertices(rotations, shape, body.skeleton(rotations, shape)).numpy()
+        scan = randomly_seen(files[number := int(bodies["number"][k])], number)
+        resized = Scan([replace(mesh, vertices=mesh.vertices * bodies["size"][k]) for mesh in scan.meshes], scan.lit)
         with atomic_write(path) as file:
-            file.write(save(scan_cloud(before_camera(files[k], k), vertices)))
+            file.write(save(scan_cloud(resized, vertices)))
 
 
 class ScanFeed:
@@ -88,10 +110,10 @@ class ScanFeed:
 
     def __init__(self, config: TrainConfig, *, paired: bool) -> None:
         self.folder, self.seed, self.size = _folder(config.data), config.seed, (config.avatar.side,) * 2
-        people, listing = defaultdict(list), _listed(self.folder)
+        people, listing = defaultdict(list), _people(config.data)
         if not listing or len(list(self.folder.glob("*.cloud"))) < len(listing):
-            raise SetupError(f"no scans in {self.folder}: run `dgsynergy prepare scans` first")
-        for k, (_, person) in enumerate(listing):
+            raise SetupError(f"{self.folder} does not hold this config's scans: run `dgsynergy prepare scans` first")
+        for k, person in enumerate(listing):
             people[person].append(k)
         self.paired, self.bodies, self.backgrounds = paired, load_file(self.folder / BODIES), backgrounds(config.data)
         self.groups = [group for group in people.values() if len(group) > 1] if paired else [range(len(listing))]

@@ -4,7 +4,6 @@ import timm
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from dgsynergy.avatar.animation import Cloud
 from dgsynergy.avatar.template import Template, Vertices
@@ -64,11 +63,11 @@ def surface_losses(points: Tensor, normals: Tensor, weights: Float[Tensor, "1 n"
 
 def mesh_losses(template: Template, vertices: Vertices, anchors: Vertices, true_body: Vertices) -> dict[str, Tensor]:
     with torch.autocast(vertices.device.type, enabled=False):
-        offsets, shares = vertices - anchors, F.normalize(template.parts * template.area[:, None], p=1, dim=0)
+        offsets = vertices - anchors
         ends = offsets.index_select(1, template.edges[0]) - offsets.index_select(1, template.edges[1])
         lengths = (anchors.index_select(1, template.edges[0]) - anchors.index_select(1, template.edges[1])).norm(dim=-1)
         return {
             # The nearest point of a scan can be on another limb, so each part is also drawn to its true place.
-            "parts": 4 * ((shares.T @ (vertices - true_body)).square().sum(-1) + 4e-4).sqrt().mean(),
+            "parts": 4 * ((template.parts @ (vertices - true_body)).square().sum(-1) + 4e-4).sqrt().mean(),
             "stretch": 0.3 * (ends.square().sum(-1) / (lengths + 0.003) ** 2).mean(),
         }

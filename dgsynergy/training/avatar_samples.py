@@ -62,7 +62,7 @@ def subjects(network: AvatarNetwork, batch: Sample, sat: SatConfig) -> Subjects:
     """With augmentation, some scans take their target's pose, and the errors of that target's recovered body."""
     scan, pose, shape, body = cloud_of(batch), batch["pose"], batch["shape"], network.template.body
     guess = [batch[f"guessed_{name}"] for name in ("pose", "shape", "place")]
-    if sat.augmentation != "none" and len(pose) > 1:
+    if sat.augmentation != "none":
         some = {name: values[1 :: sat.augment_every] for name, values in batch.items()}
         errors = some["target.guessed_shape"] - some["target.shape"]
         new = some["target.pose"], some["target.guessed_pose"], some["shape"] + errors, some["target.guessed_place"]
@@ -131,7 +131,7 @@ def photographed(front: Float[Tensor, "batch 4 side side"], batch: Sample) -> tu
     photo, before = (batch[name].permute(0, 3, 1, 2) / 255 for name in ("behind", "before"))
     cover = F.avg_pool2d(batch["cover"][:, None] / 255, 3, 1, 1)
     seen, others = torch.zeros_like(cover), torch.zeros_like(cover)
-    for layer in (neighbour(1, 0.3), front, neighbour(2, 0.12), torch.cat([before * cover, cover], 1)):
+    for layer in (neighbour(1, 0.3), front, neighbour(-1, 0.12), torch.cat([before * cover, cover], 1)):
         clear = 1 - layer[:, 3:]
         photo = photo * clear + layer[:, :3]
         seen, others = (

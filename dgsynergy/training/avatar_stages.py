@@ -10,11 +10,13 @@ from torch.nn import functional as F
 
 from dgsynergy import SHIPPED_AVATAR
 from dgsynergy.avatar.animation import Cloud, cube_around
+from dgsynergy.avatar.config import AvatarConfig
 from dgsynergy.avatar.geometry import Shape
 from dgsynergy.avatar.network import INFERRING, PARTS, AvatarNetwork, read_avatar_weights, write_avatar_weights
 from dgsynergy.avatar.priors import Priors, Sight
 from dgsynergy.avatar.views import FOUR, Drawing, Pictures, body_drawing, cameras
 from dgsynergy.data.samples import Sample
+from dgsynergy.errors import SetupError
 from dgsynergy.render.splats import Gaussians, splat
 from dgsynergy.tensors import beside
 from dgsynergy.training.avatar_data import ScanFeed
@@ -25,6 +27,7 @@ from dgsynergy.training.masked import masked_mean
 from dgsynergy.training.sheets import to_picture
 from dgsynergy.training.stage import Stage, within
 
+Files = list[tuple[Path, AvatarConfig, dict[str, Tensor]]]
 Lesson = tuple[dict[str, Tensor], list[Tensor]]
 """A step's losses, and pictures (batch, 3, side, side) from -1 to 1 that show it."""
 
@@ -39,8 +42,14 @@ class AvatarStage(Stage):
         self.needs = (*self.needs, *self.helpers())
         self.network = AvatarNetwork(config.avatar, (*self.parts, *self.needs))
         self.own, self.template = set(self.network.state_dict()), self.network.template
-        files = [(path, read_avatar_weights(path)[1]) for path in config.starting_weights(SHIPPED_AVATAR)]
-        self.start([(path, self.adopted(tensors)) for path, tensors in files], tuple(PARTS))
+        files = [(path, *read_avatar_weights(path)) for path in config.starting_weights(SHIPPED_AVATAR)]
+        self.start([(path, tensors) for path, _, tensors in files], tuple(PARTS))
+        self.adopt(files)
+        if config.batch < 2 * config.processes:
+            raise SetupError("the avatar's stages need a batch of two or more in each process")
+        getattr(self.network, self.parts[0]).unet.checkpointing = config.gradient_checkpointing
+        if config.compile:
+            getattr(self.network, self.parts[0]).unet.compile()
         if self.perceives and self.sat.perceptual == "lpips":
             from dgsynergy.perceptual import Lpips
 
@@ -52,8 +61,8 @@ class AvatarStage(Stage):
         """The frozen networks that this stage's options call for."""
         return ("animation",) * (self.sat.augmentation == "animation")
 
-    def adopted(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-        return tensors
+    def adopt(self, files: Files) -> None:
+        """What a stage makes of its starting weights, beyond loading them."""
 
     def lesson(self, batch: Sample) -> Lesson:
         raise NotImplementedError
@@ -173,10 +182,12 @@ class GeometryStage(AvatarStage):
     def helpers(self) -> tuple[str, ...]:
         return (*super().helpers(), *("supervisor",) * (self.sat.supervisor_weight > 0))
 
-    def adopted(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-        """It starts as a copy of the supervisor, so that their channels mean the same."""
-        twin = {name.replace("supervisor", "geometry", 1): t for name, t in tensors.items() if "supervisor." in name}
-        return twin | tensors
+    def adopt(self, files: Files) -> None:
+        """Untrained, it starts as a copy of the supervisor, so that their channels mean the same."""
+        stored = {name: tensor for *_, tensors in files for name, tensor in tensors.items()}
+        twin = {name.removeprefix("supervisor."): t for name, t in stored.items() if within(name, ["supervisor"])}
+        if twin and not self.inherits("geometry"):
+            self.network.geometry.load_state_dict(twin)
 
     def lesson(self, batch: Sample) -> Lesson:
         network, (people, body) = self.network, self.setting(batch)
@@ -195,6 +206,12 @@ class GeometryStage(AvatarStage):
 class TextureStage(AvatarStage):
     parts = ("texture",)
     needs = ("priors", "geometry")
+
+    def adopt(self, files: Files) -> None:
+        path, trained, _ = next(file for file in reversed(files) if any(within(name, ["geometry"]) for name in file[2]))
+        for name in ("side", "body", "back_normals"):
+            if (value := getattr(trained, name)) != getattr(self.config.avatar, name):
+                raise SetupError(f"the geometry in {path} was trained with avatar.{name}={value}: set that here too")
 
     def lesson(self, batch: Sample) -> Lesson:
         network, (people, body), views = self.network, self.setting(batch), self.look_around()
