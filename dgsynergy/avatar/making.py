@@ -15,6 +15,7 @@ from torch.nn import functional as F
 
 from dgsynergy.avatar.cover import plain_clothes
 from dgsynergy.avatar.framing import Framing, resampled
+from dgsynergy.avatar.geometry import Shape
 from dgsynergy.avatar.network import AvatarNetwork, load_avatar_network
 from dgsynergy.avatar.priors import Sight
 from dgsynergy.avatar.result import Avatar
@@ -90,7 +91,7 @@ def make_avatar(
             share := float((sample(shows, anchors[..., :2]).flatten() * template.area).sum() / template.area.sum())
         ) < LEAST_SEEN:
             raise ImageError(f"{name}: about {share:.0%} of the person shows, and an avatar needs {LEAST_SEEN:.0%}")
-        shape = network.shape(priors, anchors, drawn)
+        shape = _held_back(template, network.shape(priors, anchors, drawn), anchors, framed)
         painter = network.texture(template, shape, picture, shows if mask is not None else _surely(shows, drawn))
     clothes = plain_clothes(template, *(part[0] for part in painter.photographed()))[None]
 
@@ -114,6 +115,16 @@ def make_avatar(
         bake=lambda: _texture(template, paint),
         **{field: values.cpu().numpy() for field, values in rig._asdict().items()},
     )
+
+
+def _held_back(template: Template, shape: Shape, anchors: Tensor, framed: Tensor) -> Shape:
+    """Beyond the photo's edge, the network makes legs as bulky as the coat that it sees."""
+    with torch.autocast(anchors.device.type, enabled=False):
+        inside = sample(framed, anchors[..., :2])
+        if inside.min() > 0.5:
+            return shape
+        vertices = anchors.lerp(shape.vertices, 0.4 + 0.6 * template.pooled(inside, torch.ones_like(inside)))
+        return shape._replace(vertices=vertices, normals=template.normals(vertices))
 
 
 def _surely(shows: Float[Tensor, "1 1 h w"], body: Drawing) -> Float[Tensor, "1 1 h w"]:
