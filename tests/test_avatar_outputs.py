@@ -161,7 +161,7 @@ def calls(avatar, loaded_once, monkeypatch, tmp_path):
             raise dgsynergy.ImageError(f"{image}: too hidden")
         return avatar
 
-    monkeypatch.setattr(dgsynergy.Model, "avatar", make, raising=False)
+    monkeypatch.setattr(dgsynergy.Model, "avatar", make)
     monkeypatch.chdir(tmp_path)
     shutil.copyfile(TRIO, "b.jpg")
     return asked

@@ -97,7 +97,7 @@ def test_avatar_of_the_chosen_person(viewer, page, monkeypatch, tmp_path):
         page.locator(f"input[value='{old}']:visible").click()
         page.get_by_role("option", name=new, exact=True).click()
 
-    monkeypatch.setattr(Model, "avatar", avatar, raising=False)
+    monkeypatch.setattr(Model, "avatar", avatar)
     page.goto(viewer.address.replace("key=", "key=wrong"))
     page.wait_for_function("document.ondrop !== null")
     page.evaluate(DROP, ["us.jpg", list(TRIO.read_bytes())])

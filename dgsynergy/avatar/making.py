@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
 
-import cv2
 import numpy as np
 import roma
 import torch
@@ -14,26 +13,22 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from dgsynergy.avatar.cover import plain_clothes
-from dgsynergy.avatar.framing import Framing, resampled
+from dgsynergy.avatar.framing import Framing
 from dgsynergy.avatar.geometry import Shape
+from dgsynergy.avatar.masking import check_seen, sight_of, surely
 from dgsynergy.avatar.network import AvatarNetwork, load_avatar_network
-from dgsynergy.avatar.priors import Sight
 from dgsynergy.avatar.result import Avatar
-from dgsynergy.avatar.template import NECK, Sites, Template
+from dgsynergy.avatar.template import Sites, Template
 from dgsynergy.avatar.unposing import rigged
-from dgsynergy.avatar.views import Drawing, body_drawing, sample
+from dgsynergy.avatar.views import body_drawing, sample
 from dgsynergy.errors import ImageError
 from dgsynergy.io.images import Photo
-from dgsynergy.network.keypoints import OWN
 from dgsynergy.precision import fast_dtype
 from dgsynergy.recovery.crowd import Sighting
 from dgsynergy.render.splats import Gaussians
 from dgsynergy.scene import Person
 
 SMALLEST = 96  # pixels along the longer side of a person's box
-LEAST_SEEN = 0.25  # of the body's surface, front and back, must lie in the mask
-MOST_BEYOND = 3  # times as much of a mask as lies on the body may lie beside it, as a wide dress does
-PATCHY = 0.35  # a clean outline makes its surroundings less unsure than this
 PHOTO_SIDE = TEXTURE_SIDE = 1024
 SPLAT_ATLAS = 448
 OVERLAP = 1.3  # seen from close by, discs that only just tile would let the far side show through
@@ -49,50 +44,31 @@ def network_at(path: Path, device: torch.device) -> AvatarNetwork:
     return _network_as_of(path.absolute(), device, path.stat().st_mtime_ns if path.exists() else 0)
 
 
-def _rough_mask(seen: Sighting, pixels: Float[np.ndarray, "side side 2"]) -> Float[np.ndarray, "side side"] | None:
-    if seen.heatmaps is None:
-        return None
-    own = seen.heatmaps.kinds()[OWN].cpu().numpy()
-    return resampled(own, (seen.view.from_photo(pixels) * len(own) + own.shape[::-1]) / 2)
-
-
 @torch.no_grad()
 def make_avatar(
     network: AvatarNetwork, photo: Photo, person: Person, seen: Sighting, mask: np.ndarray | None, *, fast: bool
 ) -> Avatar:
     """`person` is on the open body. `mask` is uint8, of the photo's size."""
-    name, template, side = photo.path or "image", network.template, network.config.side
+    name, template = photo.path or "image", network.template
     if (size := (person.boxes[2:] - person.boxes[:2]).max()) < SMALLEST:
         raise ImageError(f"{name}: the person spans {size:.0f} pixels, and an avatar needs {SMALLEST}")
     like, body = template.area.new_tensor, template.body
     rotations, betas, pelvis = roma.rotvec_to_rotmat(like(person.pose)), like(person.shape), like(person.joints[0])
     bare = body.vertices(rotations, betas, body.skeleton(rotations, betas)) + pelvis
     framing = Framing.around(bare)
-    anchors, pixels = framing.to_cube(bare)[None], framing.pixels(photo, side)
+    anchors = framing.to_cube(bare)[None]
     drawn = body_drawing(template, anchors, network.config)
-    framed, outline = like(((pixels >= 0) & (pixels <= photo.size[::-1])).all(-1))[None, None], drawn.opacity[:, 0]
-    if mask is None:
-        rough = _rough_mask(seen, pixels)
-    else:
-        rough = framing.view(photo, side).picture(Photo.of(cv2.merge([mask] * 3)))[..., 0] / 255
     picture = like(framing.view(photo, PHOTO_SIDE).picture(photo)).permute(2, 0, 1)[None] / 255
-    sight = Sight(
-        F.interpolate(picture, side, mode="area"), framed * (outline if rough is None else like(rough)), framed
-    )
+    sight = sight_of(picture, photo, framing, drawn, seen if mask is None else mask)
 
     halved = fast and fast_dtype(bare.device) == torch.bfloat16
     autocast = partial(torch.autocast, bare.device.type, torch.bfloat16, enabled=halved)
     with autocast():
         priors = network.priors(sight, drawn)
         shows = priors.seen.sigmoid() if mask is None else sight.rough
-        if mask is not None and (shows * (1 - outline)).sum() > MOST_BEYOND * (shows * outline).sum():
-            raise ImageError(f"{name}: the mask is not on the person: is it inverted, turned, or of someone else?")
-        if (
-            share := float((sample(shows, anchors[..., :2]).flatten() * template.area).sum() / template.area.sum())
-        ) < LEAST_SEEN:
-            raise ImageError(f"{name}: about {share:.0%} of the person shows, and an avatar needs {LEAST_SEEN:.0%}")
-        shape = _held_back(template, network.shape(priors, anchors, drawn), anchors, framed)
-        painter = network.texture(template, shape, picture, shows if mask is not None else _surely(shows, drawn))
+        check_seen(shows, template, anchors, name)
+        shape = _held_back(template, network.shape(priors, anchors, drawn), anchors, sight.framed)
+        painter = network.texture(template, shape, picture, shows if mask is not None else surely(shows, drawn))
     clothes = plain_clothes(template, *(part[0] for part in painter.photographed()))[None]
 
     @torch.no_grad()
@@ -125,13 +101,6 @@ def _held_back(template: Template, shape: Shape, anchors: Tensor, framed: Tensor
             return shape
         vertices = anchors.lerp(shape.vertices, 0.4 + 0.6 * template.pooled(inside, torch.ones_like(inside)))
         return shape._replace(vertices=vertices, normals=template.normals(vertices))
-
-
-def _surely(shows: Float[Tensor, "1 1 h w"], body: Drawing) -> Float[Tensor, "1 1 h w"]:
-    """Real outlines bleed further than rendered ones, and a patchy mask means that something is in front."""
-    patchy = F.avg_pool2d(4 * shows * (1 - shows), 9, 1, 4) > PATCHY
-    head = F.max_pool2d(body.colours[:, 0, 4:5], 9, 1, 4) > NECK  # hair may be no more than a rim around the face
-    return shows.where(head, F.avg_pool2d(shows, 3, 1, 1) * (1 - F.max_pool2d(patchy.float(), 5, 1, 2)))
 
 
 def _texture(template: Template, paint: Callable[[Sites], Tensor]) -> UInt8[np.ndarray, "side side 3"]:

@@ -34,6 +34,7 @@ def cached_graphs(weights: Path | None, backbone: str = "") -> dict[str, bytes]:
     """The network's graphs by name, or without weights the detector's. A bad entry is built again."""
     files = [CALIBRATION, *(PACKAGE / "runtime" / name for name in ("equalise.py", "export.py", "modules.py"))]
     if weights is not None:
+        files += [PACKAGE / "tensors.py", PACKAGE / "body" / "joints.py"]
         files += [weights, *sorted((PACKAGE / "network").glob("*.py")), *sorted(Path(backbone).glob("*.safetensors"))]
     key = digest(*files, version("onnxruntime"), platform.machine(), products_can_overflow())
     entry = Path(os.environ.get("DGSYNERGY_CACHE") or user_cache_path("dgsynergy")) / f"graphs-{key}.zip"

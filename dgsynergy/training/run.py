@@ -158,5 +158,5 @@ def train(config: TrainConfig) -> Path:
         except SetupError as error:  # a data worker puts its traceback before the message
             raise SetupError(str(error).rpartition("SetupError: ")[2].strip()) from error
     if first_step < config.steps and config.steps % config.checkpoint_every:
-        trainer.save_checkpoint(checkpoint)
+        trainer.save_checkpoint(checkpoint, weights_only=False)
     return weights
