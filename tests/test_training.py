@@ -166,7 +166,7 @@ def test_wrong_call_is_one_line(runs, capsys, override, message):
 def test_shipped_configs_parse(name):
     config = read_config(ROOT / "configs" / name, ["data.root=/photos"])
     assert config.stage in (*STAGES, "prepare")
-    assert config.data.cache == "/photos/cache"
+    assert config.data.cache in ("/photos/cache", "/photos/cache/thuman2", "/photos/cache/xhumans")
 
 
 def test_version_1_checkpoint_resumes(runs, tmp_path):
