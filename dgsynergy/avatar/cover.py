@@ -11,7 +11,7 @@ ENOUGH = 0.1  # of a garment's surface, for the photo to tell what it looks like
 SKIN_SPREAD = 0.06  # how far skin strays from the face, in each channel's share of the colour
 # A top and trousers: the heights at rest that show each, those that it covers, its half width, and its colour.
 _GARMENTS = (
-    ((-0.3, -0.02), (-0.35, 0.07), 0.3, (0.42, 0.44, 0.48)),
+    ((-0.28, 0.07), (-0.35, 0.07), 0.3, (0.42, 0.44, 0.48)),
     ((-0.6, -0.35), (-1.22, -0.31), 0.5, (0.15, 0.17, 0.23)),
 )
 
@@ -27,6 +27,7 @@ def plain_clothes(template: Template, colours: Tensor, seen: Float[Tensor, "V 1"
     face = (colours * weights * ((template.places[:, 1:2] > NECK) & (y < 0.3) & (z > 0.05))).sum(0)
     gap = F.normalize(colours, p=1, dim=-1) - F.normalize(face, p=1, dim=-1)
     skin = torch.exp(-gap.square().sum(-1, keepdim=True) / (2 * SKIN_SPREAD**2))
+    skin = skin * (face[0] > 1.1 * face[2])  # in a black-and-white photo, everything would match
     layer = torch.zeros_like(F.pad(colours, (0, 1)))
     for shown, covered, half_width, plain in _GARMENTS:
         zone = _between(y, *shown) * (x.abs() < 0.6 * half_width)

@@ -49,7 +49,7 @@ def sight_of(
 def check_seen(shows: Map, template: Template, anchors: Vertices, name: object) -> None:
     share = float((sample(shows, anchors[..., :2]).flatten() * template.area).sum() / template.area.sum())
     if share < LEAST_SEEN:
-        raise ImageError(f"{name}: about {share:.0%} of the person shows, and an avatar needs {LEAST_SEEN:.0%}")
+        raise ImageError(f"{name}: about {int(100 * share)}% of the person shows, and an avatar needs {LEAST_SEEN:.0%}")
 
 
 def surely(shows: Map, body: Drawing) -> Map:
