@@ -9,6 +9,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from dgsynergy.errors import SetupError
+from dgsynergy.network.features import normalise
 
 VGG = "timm/vgg16.tv_in1k"  # torchvision's weights, which LPIPS was calibrated on
 _TAPS = (3, 8, 15, 22, 29)  # the last ReLU at each resolution
@@ -38,9 +39,6 @@ def _calibration() -> dict[str, Tensor]:
 class Lpips(nn.Module):
     """Frozen, and absent from a parent's state dict. Pictures run from 0 to 1 and are 16 pixels wide or more."""
 
-    mean: Float[Tensor, "3 1 1"]
-    deviation: Float[Tensor, "3 1 1"]
-
     def __init__(self) -> None:
         from safetensors import safe_open
         from torchvision.models.vgg import cfgs, make_layers
@@ -56,11 +54,9 @@ class Lpips(nn.Module):
                 layer.register_buffer(kind, file.get_tensor(f"features.{name}").clone(), persistent=False)
         for k in range(len(_TAPS)):
             self.register_buffer(f"weights{k}", calibration[f"lin{k}.model.1.weight"], persistent=False)
-        self.register_buffer("mean", torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1), persistent=False)
-        self.register_buffer("deviation", torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1), persistent=False)
 
     def features(self, pictures: Float[Tensor, "batch 3 h w"]) -> Features:
-        values, taps = (pictures - self.mean) / self.deviation, []
+        values, taps = normalise(pictures), []
         for index, layer in enumerate(self.layers):
             values = layer(values)
             if index in _TAPS:

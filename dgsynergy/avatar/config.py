@@ -20,11 +20,11 @@ class AvatarConfig:
     prior_widths: tuple[int, ...] = (24, 32, 48, 64, 96)
     atlas: int = 224  # there is a Gaussian for each texel of the body's atlas at this size
 
-    body: str = "recovered"  # `unseen` keeps it as the anchor alone; `rest` puts the mean body at rest in its place
+    body: str = "recovered"  # `rest` puts the mean body at rest in its place
     back_normals: bool = True
 
     def __post_init__(self) -> None:
-        if self.body not in ("recovered", "unseen", "rest"):
-            raise SetupError("avatar.body is recovered, unseen or rest")
+        if self.body not in ("recovered", "rest"):
+            raise SetupError("avatar.body is recovered or rest")
         if self.side % max(self.patch << len(self.down) - 1, 1 << len(self.prior_widths)):
             raise SetupError("avatar.side must halve evenly at each level of the U-Nets")

@@ -33,8 +33,7 @@ class GeometryNetwork(nn.Module):
 
     def forward(self, maps: Pictures, template: Template, anchors: Vertices, body: Drawing) -> Shape:
         """`maps` hold normals and opacity. `body` is the drawing of `anchors`."""
-        shown = self.config.body != "unseen"
-        inputs = torch.cat([maps, *(part * shown for part in body)], 2) if self.config.guides else maps[:, :, :3]
+        inputs = torch.cat([maps, *body], 2) if self.config.guides else maps[:, :, :3]
         features, hidden = self.unet(with_rays(inputs, [0, 1, 2, 3]))
         normals = template.normals(anchors)
         output = self.head(template.places[None], read(features, body.nearest, anchors, normals), normals)

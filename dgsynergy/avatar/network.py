@@ -54,7 +54,7 @@ class AvatarNetwork(nn.Module):
         """From the predicted front and back, and the body's own sides."""
         config, (anchors, body) = self.config, self.anchored(anchors, body)
         maps = torch.cat([priors.maps(), torch.cat([body.colours[:, 2:, :3], body.opacity[:, 2:]], 2)], 1)
-        shown = beside(maps, [True, config.back_normals, *[config.body != "unseen"] * 2])
+        shown = beside(maps, [True, config.back_normals, True, True])
         return self.geometry(maps * shown[:, None, None, None], self.template, anchors, body)
 
 

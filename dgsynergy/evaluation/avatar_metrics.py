@@ -84,4 +84,4 @@ class TruePicture:
 
 
 def _features(lpips: Lpips, picture: Picture) -> Features:
-    return lpips.features(torch.tensor(picture, device=lpips.mean.device).permute(2, 0, 1)[None] / 255)
+    return lpips.features(torch.tensor(picture, device=next(lpips.buffers()).device).permute(2, 0, 1)[None] / 255)
