@@ -81,6 +81,11 @@ class Result(Rows):
             f"this result needs its body model, {self.body}: load it with body=PATH, or set DGSYNERGY_BODY"
         )
 
+    @property
+    def source(self) -> Path | None:
+        """The photo or video that it came from, if that was a file."""
+        return None
+
     def write_npz(self, file: BinaryIO) -> None:
         stored = {name: value for name, value in vars(self).items() if name not in self.UNSAVED}
         np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, **stored)

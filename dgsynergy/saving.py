@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
-from dgsynergy.io.atomic import atomic_write
+from dgsynergy.io.atomic import atomic_write, overwritten
 from dgsynergy.io.coco_results import write_coco_results
-from dgsynergy.io.images import Photo
 from dgsynergy.io.meshes import write_obj, write_ply
 from dgsynergy.render.colours import person_colours
 from dgsynergy.result import Result
@@ -23,15 +22,14 @@ _RIGGED = (".amass.npz", ".glb", ".bvh")
 
 
 def save_scene(scene: Scene, path: Path) -> list[Path]:
-    source = scene.photo.path if isinstance(scene.photo, Photo) else scene.photo
     writers: dict[str, Writer] = {
         ".obj": lambda file: write_obj(file, scene.vertices, scene.faces),
         ".ply": lambda file: write_ply(file, scene.vertices, scene.faces, person_colours(scene.ids)),
-        ".json": lambda file: write_coco_results(file, scene, source or path.with_suffix("")),
+        ".json": lambda file: write_coco_results(file, scene, scene.source or path.with_suffix("")),
         ".png": lambda file: scene.overlay().save(file, "PNG", compress_level=3),
         **dict.fromkeys((".jpg", ".jpeg"), lambda file: scene.overlay().save(file, "JPEG", quality=90)),
     }
-    return _save(scene, path, writers, [source] if source else [], np.zeros(len(scene), int), np.zeros(1))
+    return _save(scene, path, writers, np.zeros(len(scene), int), np.zeros(1))
 
 
 def save_tracks(tracks: "Tracks", path: Path) -> list[Path]:
@@ -47,17 +45,15 @@ def save_tracks(tracks: "Tracks", path: Path) -> list[Path]:
         )
         write_video(file, frames, tracks.size, tracks.rate)
 
-    source = tracks.video.path if tracks.video else path.with_suffix("")
+    source = tracks.source or path.with_suffix("")
     writers = {
         ".mp4": overlay,
         ".json": lambda file: write_coco_results(file, tracks, source, tracks.frames, tracks.times),
     }
-    return _save(tracks, path, writers, [source] if tracks.video else [], tracks.frames, tracks.times)
+    return _save(tracks, path, writers, tracks.frames, tracks.times)
 
 
-def _save(
-    result: Result, path: Path, writers: dict[str, Writer], inputs: list[Path], frames: np.ndarray, times: np.ndarray
-) -> list[Path]:
+def _save(result: Result, path: Path, writers: dict[str, Writer], frames: np.ndarray, times: np.ndarray) -> list[Path]:
     writers = writers | {".npz": result.write_npz}
     suffix = next((suffix for suffix in (*_RIGGED, *writers) if path.name.lower().endswith(suffix)), None)
     if suffix is None:
@@ -82,8 +78,7 @@ def _save(
                 path.with_name(name + ending): partial(write, one)
                 for name, one in zip(names, cast.performers, strict=True)
             }
-    protected = {source.resolve() for source in (*inputs, result.body_file) if source}
-    if clash := next((target for target in files if target.resolve() in protected), None):
+    if clash := overwritten(files, [result.source, result.body_file]):
         raise ValueError(f"{clash} is this result's own photo, video or body: choose another name")
     for target, writer in files.items():
         with atomic_write(target) as file:

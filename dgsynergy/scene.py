@@ -61,6 +61,10 @@ class Scene(_Meshes):
         picture.save(file, "JPEG", quality=90)
         return file.getvalue()
 
+    @property
+    def source(self) -> Path | None:
+        return self.photo.path if isinstance(self.photo, Photo) else self.photo
+
     def overlay(self, image: ImageSource | None = None) -> Image.Image:
         """The meshes over the photo, with a side view beside it. A loaded scene needs its `image` again."""
         from dgsynergy.render.overlay import overlay  # numba is slow to import

@@ -56,6 +56,10 @@ class Tracks(Result):
             return (self[frame] for frame in range(len(self)))
         return (replace(self[frame], photo=photo) for frame, (_, photo) in enumerate(self.video))
 
+    @property
+    def source(self) -> Path | None:
+        return self.video.path if self.video else None
+
     def save(self, path: str | os.PathLike) -> list[Path]:
         """The suffix picks the format. Returns the files: .bvh and .amass.npz take one for each person."""
         from dgsynergy.saving import save_tracks

@@ -187,8 +187,10 @@ def test_files_round_trip(scene, tmp_path, people):
 
 def test_save_refuses_its_own_photo_and_load_refuses_other_files(model, tmp_path):
     Image.fromarray(BLACK).save(tmp_path / "a.png")
-    with pytest.raises(ValueError, match="own photo"):
-        model(tmp_path / "a.png", boxes=[]).save(tmp_path / "a.png")
+    (tmp_path / "b.png").hardlink_to(tmp_path / "a.png")  # one file under two names, as A.PNG is on macOS
+    for name in ("a.png", "b.png"):
+        with pytest.raises(ValueError, match="own photo"):
+            model(tmp_path / "a.png", boxes=[]).save(tmp_path / name)
     with pytest.raises(ValueError, match="not a whole"):
         dgsynergy.Scene.load(dgsynergy.OPEN_BODY)
     np.savez(tmp_path / "future.npz", format_version=99)

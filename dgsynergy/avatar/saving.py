@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from dgsynergy.avatar.result import Avatar
-from dgsynergy.io.atomic import atomic_write
+from dgsynergy.io.atomic import atomic_write, overwritten
 from dgsynergy.io.folders import AVATAR_SUFFIXES
 from dgsynergy.io.splat_ply import write_splats
 from dgsynergy.result import Result
@@ -16,16 +16,12 @@ def save_avatar(avatar: Avatar, path: Path, motion: Result | None = None) -> Pat
         raise ValueError(f"cannot tell an avatar's format from {path.name!r}: use .{', .'.join(AVATAR_SUFFIXES)}")
     if motion is not None and kind != "glb":
         raise ValueError(f"only a .glb can hold a motion, not {path.name!r}")
-    if path.resolve() in _inputs(avatar.person) | _inputs(motion):
+    results = [avatar.person] if motion is None else [avatar.person, motion]
+    if overwritten([path], (file for result in results for file in (result.source, result.body_file))):
         raise ValueError(f"{path} is this avatar's own photo, video or body: choose another name")
     with atomic_write(path) as file:
         _write(file, kind, avatar, motion)
     return path
-
-
-def _inputs(result: Result | None) -> set[Path]:
-    sources = (getattr(result, name, None) for name in ("photo", "video", "body_file"))
-    return {path.resolve() for source in sources if isinstance(path := getattr(source, "path", source), Path)}
 
 
 def _write(file: BinaryIO, kind: str, avatar: Avatar, motion: Result | None) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from dgsynergy import OPEN_BODY, SHIPPED_WEIGHTS
 from dgsynergy.cli.options import add_model_options, count, load_model, make_folder, require_extra, words
 from dgsynergy.errors import SetupError
+from dgsynergy.io.atomic import overwritten
 from dgsynergy.ranks import this_rank
 
 if TYPE_CHECKING:
@@ -127,7 +128,7 @@ def run(options: argparse.Namespace) -> bool:
     options.output = options.output or Path(
         "eval", "-".join([options.data.resolve().stem, *(options.subset or ()), options.boxes])
     )
-    if options.data.resolve() == (options.output / "results.json").resolve():
+    if overwritten([options.output / "results.json"], [options.data]):
         raise SetupError(f"the results would overwrite {options.data}: choose another output folder")
     if options.limit and options.limit < len(protocol.photos):
         protocol.notes.append(f"only the first {options.limit} of {len(protocol.photos)} pictures were scored")

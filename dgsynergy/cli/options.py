@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import dgsynergy
 from dgsynergy.errors import SetupError
+from dgsynergy.io.atomic import overwritten
 
 if TYPE_CHECKING:
     import numpy as np
@@ -69,8 +70,7 @@ def chosen_intrinsics(options: argparse.Namespace, photo: "Photo") -> 'Float[np.
 
 def spare_inputs(options: argparse.Namespace, inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
     """The model options' files count as inputs too."""
-    read = {Path(path).resolve() for path in (*inputs, options.body, options.weights, options.keypoints) if path}
-    if clash := next((path for path in outputs if path.resolve() in read), None):
+    if clash := overwritten(outputs, (*inputs, options.body, options.weights, options.keypoints)):
         raise SetupError(f"a result would overwrite the input {clash}: choose another output folder")
 
 

@@ -1,8 +1,8 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, and never in place of an input."""
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -20,3 +20,14 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _identity(path: Path) -> tuple[int, int] | Path:
+    """Names cannot tell: on macOS and Windows, a.JPG is a.jpg."""
+    return ((status := path.stat()).st_dev, status.st_ino) if path.exists() else path.resolve()
+
+
+def overwritten(outputs: Iterable[Path], inputs: Iterable[str | os.PathLike | None]) -> Path | None:
+    """The first output that is one of the inputs."""
+    read = {_identity(Path(path)) for path in inputs if path}
+    return next((path for path in outputs if _identity(path) in read), None)

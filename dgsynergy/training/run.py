@@ -17,6 +17,7 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 from dgsynergy import SHIPPED_AVATAR, SHIPPED_WEIGHTS
 from dgsynergy.data.samples import Sample
 from dgsynergy.errors import SetupError
+from dgsynergy.io.atomic import overwritten
 from dgsynergy.precision import fast_dtype
 from dgsynergy.render.sheets import write_sheet
 from dgsynergy.training import avatar_stages
@@ -122,7 +123,7 @@ def train(config: TrainConfig) -> Path:
     output = Path(config.output)
     weights, checkpoint = output / WEIGHTS, output / "last.ckpt"
     shipped = SHIPPED_AVATAR if config.stage in avatar_stages.STAGES else SHIPPED_WEIGHTS
-    if weights.resolve() in [path.resolve() for path in config.starting_weights(shipped)]:
+    if overwritten([weights], config.starting_weights(shipped)):
         raise SetupError(f"this run would overwrite {weights}, which it starts from: choose another `output`")
     device = torch.device("cuda" if config.accelerator != "cpu" and torch.cuda.is_available() else "cpu")
     if config.accelerator in ("gpu", "cuda") and device.type == "cpu":
