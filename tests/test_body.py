@@ -53,6 +53,14 @@ def test_open_body_has_human_proportions_and_sides(body):
     assert abs(keypoints[11, 1] - keypoints[12, 1]) < 0.002
 
 
+def test_hips_divide_the_body_where_people_label_them(body):
+    rest = torch.eye(3).repeat(55, 1, 1), torch.zeros(20)
+    middles = body.keypoints(*rest, body.skeleton(*rest))[5:].unflatten(0, (6, 2)).mean(1)
+    trunk, thigh = middles[[0, 3, 4], 1].diff()
+    # Over straight-standing people, the median is 1.30 in COCO's training labels and 1.23 in LSP Extended's.
+    assert 1.23 < trunk / thigh < 1.30
+
+
 def test_knees_and_elbows_bend_one_way():
     pose = torch.zeros(22, 3)
     pose[[JOINT["left_knee"], JOINT["right_knee"]], 0] = 2

@@ -78,13 +78,14 @@ def skin(points: Float[Tensor, "... n 3"], weights: Float[Tensor, "n 55"], pose:
 def limb_regressor() -> Float[Tensor, "12 55"]:
     """COCO's limb points from the joints.
 
-    Against COCO's labels, SMPL-X's hips and shoulders are narrow and its upper arms short. Its hips are not level.
+    Against COCO's labels, SMPL-X's hips and shoulders are narrow, and its thighs and upper arms short.
+    Its hips are not level.
     """
     joint = dict(zip(JOINTS, torch.eye(len(JOINTS)), strict=True))
     middle, across = (joint["left_hip"] + joint["right_hip"]) / 2, joint["left_hip"] - joint["right_hip"]
     up = joint["pelvis"] - middle
     for side, sign in zip(SIDES, (1, -1), strict=True):
-        joint[f"{side}_hip"] = middle + 0.15 * up + sign * (0.88 * across - 0.098 * up)
+        joint[f"{side}_hip"] = middle + 0.33 * up + sign * (0.88 * across - 0.098 * up)
         collar, shoulder, elbow = (joint[f"{side}_{name}"] for name in ("collar", "shoulder", "elbow"))
         joint[f"{side}_shoulder"] = shoulder + 0.15 * (shoulder - collar) + 0.12 * (shoulder - elbow)
     return torch.stack([joint[name] for name in KEYPOINTS[FACE:]])
