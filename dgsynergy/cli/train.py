@@ -14,7 +14,7 @@ def register(commands: Any) -> None:
     train = commands.add_parser("train", help="fine-tune, or run or resume one training stage")
     train.set_defaults(run=_train)
     prepare = commands.add_parser("prepare", help="build the caches that training from scratch reads")
-    prepare.add_argument("step", choices=["all", "motion", "fits", "labels", "scenes", "scans"])
+    prepare.add_argument("step", choices=["all", "motion", "fits", "scenes", "scans"])
     prepare.set_defaults(run=_prepare)
     data = commands.add_parser("data", help="draw a sheet of a config's samples with their labels")
     data.add_argument("action", choices=["show"])
@@ -47,10 +47,9 @@ def _prepare(options: argparse.Namespace) -> bool:
     config = _config(options)
     from dgsynergy.training.prepare import STEPS
 
-    # Scans have a config of their own.
-    every = [name for name in STEPS if name != "scans" and (name != "labels" or config.data.fitted)]
-    for name in every if options.step == "all" else [options.step]:
-        STEPS[name](config)
+    for name, step in STEPS.items():
+        if options.step == name or (options.step == "all" and name != "scans"):  # those have a config of their own
+            step(config)
     return True
 
 

@@ -10,15 +10,16 @@ Picture = UInt8[np.ndarray, "h w 3"]
 Mask = UInt8[np.ndarray, "h w"]
 
 
-def blob(size: tuple[int, int], box: Float[np.ndarray, "2 2"], rng: np.random.Generator) -> Mask:
-    """The outline of an object in front of the person in `box`: a rectangle, an ellipse, a polygon or a bar."""
-    mask, sides = np.zeros(size, np.uint8), box[1] - box[0]
-    centre = box[0] + rng.uniform(0.1, 0.9, 2) * sides
-    reach = rng.uniform(0.12, 0.5, 2) * (sides if rng.random() < 0.6 else np.sqrt(sides.prod()))
+def blob(size: tuple[int, int], rng: np.random.Generator) -> Mask:
+    """The outline of an object in front of the view's person: a box, an ellipse, a polygon or a bar."""
+    height, width = size
+    mask = np.zeros(size, np.uint8)
+    centre = rng.uniform([0.1, 0.1], [0.9, 1.0]) * [width, height]
+    reach = rng.uniform(0.06, 0.3, 2) * height
     kind = rng.integers(4)
     if kind == 3:
         angle = rng.choice([0, 90, rng.uniform(0, 180)])
-        cv2.fillPoly(mask, [cv2.boxPoints((centre, (3 * size[0], 1.2 * reach[0]), angle)).astype(np.int32)], 255)
+        cv2.fillPoly(mask, [cv2.boxPoints((centre, (3 * height, 1.2 * reach[0]), angle)).astype(np.int32)], 255)
     elif kind == 0:
         cv2.rectangle(mask, (centre - reach).astype(int), (centre + reach).astype(int), 255, -1)
     elif kind == 1:
@@ -66,17 +67,6 @@ def random_patch(photo: Picture, size: tuple[int, int], rng: np.random.Generator
     height, width = (max(int(side * scale), 1) for side in size)
     top, left = rng.integers(photo.shape[0] - height + 1), rng.integers(photo.shape[1] - width + 1)
     return cv2.resize(photo[top : top + height, left : left + width], size[::-1])
-
-
-def filling(mask: Mask, photo: Picture, rng: np.random.Generator) -> Picture:
-    """Part of a photo, turned any way and sized to the mask, so that a small cover is as detailed as a large one."""
-    cover, (left, top, width, height) = np.zeros((*mask.shape, 3), np.uint8), cv2.boundingRect(mask)
-    cover[:] = photo[0, 0]
-    if width:
-        patch = np.rot90(random_patch(photo, (128, 128), rng, least=0.2), rng.choice(4, p=[0.7, 0.1, 0.1, 0.1]))
-        patch = patch[:, :: rng.choice([1, -1]), rng.permutation(3) if rng.random() < 0.3 else slice(None)]
-        cover[top : top + height, left : left + width] = cv2.resize(np.ascontiguousarray(patch), (width, height))
-    return cover
 
 
 def photometric(picture: Picture, rng: np.random.Generator) -> Picture:

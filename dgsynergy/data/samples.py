@@ -79,9 +79,6 @@ class ViewSamples:
             image, boxes, frame = _cut(image, boxes, photo.keypoints[subject], subject, rng)
         sides = np.tile(boxes[:, 2:] - boxes[:, :2], 2)
         boxes += sides * rng.normal(0, 0.03, boxes.shape).clip(-0.1, 0.1)
-        if rng.random() < 0.12:  # detectors often cut off a limb, or take in a bat
-            side = rng.integers(4)
-            boxes[subject, side] += sides[subject, side] * rng.uniform(-0.15, 0.3) * (1 if side < 2 else -1)
 
         # Rolling a real photo's view teaches the 2D head rare poses; the labels turn with it.
         roll = rng.choice([0, rng.normal(0, 0.35), rng.uniform(-np.pi, np.pi)], p=[0.6, 0.32, 0.08])
@@ -91,27 +88,26 @@ class ViewSamples:
             aim, margin = frame, 1
             people = [subject, *(k for k in rng.permutation(photo.subjects).tolist() if k != subject)][: self.people]
         view = View.facing(aim, photo.intrinsics, self.size, roll=roll, margin=margin * rng.uniform(0.9, 1.15))
-        order, bodies = list(range(17)), photo.bodies or BodyLabels()
-        # SMPL-X's rest pose is not symmetric, so its mirrored poses and joints would be wrong.
-        if bodies.pose is None and bodies.joints is None and rng.random() < 0.5:
+        order = list(range(17))
+        # SMPL-X's rest pose is not symmetric, so mirrored 3D labels would be wrong.
+        if photo.bodies is None and rng.random() < 0.5:
             view, order = replace(view, R_view_camera=view.R_view_camera * [[-1], [1], [1]]), MIRRORED_KEYPOINTS
 
         in_photo = photo.keypoints[people][:, order]
         keypoints = view.from_photo(in_photo)
         located = view.contains(keypoints) & _inside(in_photo, frame)
-        in_view = view.boxes_from_photo(boxes[people])
-        picture, hidden, cover = self._occlude(view.picture(Photo.of(image)), in_view[0], rng)
+        picture, hidden, cover = self._occlude(view.picture(Photo.of(image)), rng)
         visible = np.where(
             (view.sample(hidden, np.nan_to_num(keypoints)) > 0) | ~located, 0, photo.visible[people][:, order]
         )
 
         labels = {
             "present": np.where(np.arange(len(people)) > 0, 1 if self.whole_image else NEIGHBOUR_WEIGHT, 1),
-            "boxes": in_view,
+            "boxes": view.boxes_from_photo(boxes[people]),
             "keypoints": keypoints,
             "located": located,
             "visible": np.where(photo.covered, visible, np.nan),
-            **_bodies_in_view(bodies, people, view, order),
+            **_bodies_in_view(photo.bodies or BodyLabels(), people, view),
         }
         possible, depth = self._surfaces(photo, people, view, frame)
         covered = cv2.resize(hidden, self.grid[::-1], interpolation=cv2.INTER_AREA) > 127
@@ -153,19 +149,16 @@ class ViewSamples:
     def _to_pixels(self, points: np.ndarray) -> np.ndarray:
         return (points * self.size[0] + self.size[::-1]) / 2
 
-    def _occlude(
-        self, picture: augment.Picture, box: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray, list[int]]:
+    def _occlude(self, picture: augment.Picture, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, list[int]]:
         """The picture, the mask of what now covers it, and the kinds of surface that the cover may show."""
         chance, kinds = rng.random(), [BACKGROUND]
         if chance < 0.15:
             cover, mask = self._passer_by(rng)
             kinds.append(NEARER)
-        elif chance < 0.62:
+        elif chance < 0.55:
             path = self.occluders[rng.integers(len(self.occluders))] if self.occluders else self._pick(rng)[0].path
-            box = self._to_pixels(box.reshape(2, 2))
-            mask = augment.blob(self.size, box, rng) if chance < 0.55 else augment.railings(self.size, rng)
-            cover = augment.filling(mask, self.read(path), rng)
+            cover = augment.random_patch(self.read(path), self.size, rng)
+            mask = (augment.blob if chance < 0.48 else augment.railings)(self.size, rng)
         else:
             return picture, np.zeros(self.size, np.uint8), kinds
         return augment.paste(picture, cover, mask), mask, kinds
@@ -210,10 +203,10 @@ def _inside(points: np.ndarray, frame: np.ndarray) -> np.ndarray:
     return within[..., 0] & within[..., 1]
 
 
-def _bodies_in_view(bodies: BodyLabels, people: list[int], view: View, order: list[int]) -> dict[str, np.ndarray]:
+def _bodies_in_view(bodies: BodyLabels, people: list[int], view: View) -> dict[str, np.ndarray]:
     labels = bodies.rows(people)
     rotations = roma.rotvec_to_rotmat(torch.from_numpy(labels["pose"])).numpy()
     rotations[:, 0] = view.R_view_camera @ rotations[:, 0]
     pelvis, keypoints, joints = (labels[name] @ view.R_view_camera.T for name in ("pelvis", "keypoints", "joints"))
     shape = {name: labels[name] for name in ("betas", "expression")}
-    return {"rotations": rotations, "pelvis": pelvis, "keypoints3d": keypoints[:, order], "joints": joints} | shape
+    return {"rotations": rotations, "pelvis": pelvis, "keypoints3d": keypoints, "joints": joints} | shape

@@ -139,7 +139,6 @@ class ScanFeed:
             augment.random_patch(self.photos[rng.integers(len(self.photos))], self.size, rng) for _ in "ab"
         )
         chance = rng.random()
-        middle = np.outer([0.2, 0.85], self.size)
-        cover = augment.blob(self.size, middle, rng) if chance < 0.27 else augment.railings(self.size, rng)
-        scenery = {"behind": behind, "before": before, "cover": cover * (chance < 0.3)}
+        cover = (augment.blob if chance < 0.27 else augment.railings)(self.size, rng) * (chance < 0.3)
+        scenery = {"behind": behind, "before": before, "cover": cover}
         return self._scan(own, True) | {f"target.{k}": v for k, v in self._scan(target, self.paired).items()} | scenery

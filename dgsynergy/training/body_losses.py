@@ -9,7 +9,6 @@ from dgsynergy.body.joints import BODY_JOINTS, JOINT, JOINTS, SIDES
 from dgsynergy.body.limits import within_limits
 from dgsynergy.body.model import Body
 from dgsynergy.data.samples import Sample
-from dgsynergy.network.layers import centred
 from dgsynergy.network.regressor import Estimate, in_view
 from dgsynergy.tensors import beside, pick
 from dgsynergy.training.masked import masked_mean
@@ -50,8 +49,6 @@ def body_losses(body: Body, estimate: Estimate, batch: Sample) -> dict[str, Tens
         points = body.keypoints(estimate.rotations, estimate.shape, skeleton) + estimate.pelvis[..., None, :]
         projected = in_view(points, batch["focal"])
         size = (batch["boxes"][..., 2:] - batch["boxes"][..., :2]).amax(-1, keepdim=True).clamp(min=0.5)
-        fitted = (people * (known.sum(-1) == 0))[..., None] * torch.isfinite(batch["keypoints3d"][..., 0])
-        strays = centred((points - batch["keypoints3d"].nan_to_num()).mT, fitted[..., None, :]).mT
         misses = _distance(projected - batch["keypoints"].nan_to_num()) / size
         farther = (estimate.pelvis[..., 2].clamp(min=0.1) / batch["pelvis"][..., 2].nan_to_num(1).clamp(min=0.1)).log()
         pose = roma.rotmat_to_rotvec(estimate.rotations[..., :BODY_JOINTS, :, :])
@@ -69,7 +66,6 @@ def body_losses(body: Body, estimate: Estimate, batch: Sample) -> dict[str, Tens
         return pairs | {
             "reprojection": 10 * masked_mean(misses, people[..., None] * batch["located"]),
             "joints": 10 * masked_mean(errors[..., :BODY_JOINTS], known[..., :BODY_JOINTS]),
-            "keypoints3d": 6 * masked_mean(_distance(strays), fitted),
             "rotations": masked_mean(turns[..., :BODY_JOINTS] + 0.5 * headings, posed[..., None]),
             "fingers_and_jaw": 0.2 * masked_mean(turns[..., BODY_JOINTS:], posed[..., None]),
             # Without labels the target is the mean shape, which keeps shape from absorbing errors of pose.

@@ -37,7 +37,6 @@ class DataConfig:
     body: str = ""  # the SMPL-X file of BEDLAM's and AGORA's betas; without it they are not used
     poses: list[str] = field(default_factory=list)  # pose banks, for keypoint-only samples
     masks: dict[str, str] = field(default_factory=dict)  # by source: a folder that `tools/label_masks.py` wrote
-    fitted: str = ""  # model-labelled 3D keypoints for photos that have none: a file that `prepare labels` wrote
     backgrounds: str = ""  # a folder of photos of nobody, which also supply occluders
     held_out_backgrounds: int = 0  # this many of them, first by name, are kept for scoring
     train_scenes: int = 12000

@@ -3,8 +3,6 @@
 import numpy as np
 import roma
 import torch
-from jaxtyping import Float
-from torch import Tensor
 
 from dgsynergy.body.joints import BODY_JOINTS, MIRRORED_KEYPOINTS
 from dgsynergy.body.model import Body
@@ -19,12 +17,6 @@ from dgsynergy.recovery.views import View
 FEWEST_LIMB_POINTS = 8
 LARGEST_MISS = 0.04  # metres, at any keypoint
 SHARE = 0.5  # of the motion clips' weight
-
-
-def photo_bank(rotations: Float[Tensor, "n 22 3 3"], weights: Float[Tensor, " n"]) -> PoseBank:
-    """From rotations in the photos' cameras, which are taken as level."""
-    rotations = torch.cat([Y_UP_TO_CAMERA @ rotations[:, :1], rotations[:, 1:]], 1)
-    return PoseBank(roma.rotmat_to_rotvec(rotations), SHARE * weights / weights.sum())
 
 
 @torch.no_grad()
@@ -46,9 +38,11 @@ def fitted_poses(photos: list[LabelledPhoto], regressor: Regressor, body: Body, 
         prompts = Prompts(boxes[:, None], keypoints[:, None], torch.ones(len(boxes), 1, dtype=torch.bool), focal)
         guess = regressor(prompts, Evidence.of_depth(torch.zeros(len(boxes), 1, 17)))
         fit = Refinement(body)(guess.take((slice(None), 0)), keypoints, focal)
-        points = fit.keypoints(body)
+        rotations, points = fit.rotations, fit.keypoints(body)
         misses = (points[..., :2] - keypoints[..., :2] / focal[:, None, None] * points[..., 2:]).norm(dim=-1)
         good = (misses * keypoints[..., 2]).amax(1) < LARGEST_MISS
-        poses.append(fit.rotations[good, :BODY_JOINTS])
+        rotations[:, 0] = Y_UP_TO_CAMERA @ rotations[:, 0]  # the photo's camera is taken as level
+        poses.append(roma.rotmat_to_rotvec(rotations[good, :BODY_JOINTS]))
         weights.append(keypoints[good, 5:, 2].mean(1) ** 2)
-    return photo_bank(torch.cat(poses), torch.cat(weights))
+    weight = torch.cat(weights)
+    return PoseBank(torch.cat(poses), SHARE * weight / weight.sum())

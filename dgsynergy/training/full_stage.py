@@ -50,7 +50,7 @@ class FullStage(LiftingStage):
         config, (heatmaps, output) = self.config, self._answer(batch)
         located, depth = batch["located"] * batch["present"][..., None], batch["keypoints3d"][..., 2]
         losses = {name: 0.3 * value for name, value in body_losses(self.body, output.estimate, batch).items()}
-        losses["query_depth"] = 7 * depth_loss(output.evidence.depth, depth, located)
+        losses["query_depth"] = 5 * depth_loss(output.evidence.depth, depth, located)
         if heatmaps is not None:
             losses |= keypoint_losses(heatmaps, batch)
         if config.network.fusion == "dcfl":

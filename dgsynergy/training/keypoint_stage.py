@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from dgsynergy.body.joints import FACE_KEYPOINTS, OKS_SIGMAS
+from dgsynergy.body.joints import OKS_SIGMAS
 from dgsynergy.data.samples import Sample
 from dgsynergy.network.keypoints import BACKGROUND, Heatmaps
 from dgsynergy.network.layers import squared_distances
@@ -13,21 +13,6 @@ from dgsynergy.tensors import beside
 from dgsynergy.training.masked import depth_loss, masked_mean
 from dgsynergy.training.mesh_stage import MeshStage
 from dgsynergy.training.sheets import skeletons
-
-_EMPHASIS = [0.6] * FACE_KEYPOINTS + [
-    1,
-    1,
-    1.3,
-    1.3,
-    1.6,
-    1.6,
-    1,
-    1,
-    1.1,
-    1.1,
-    1.2,
-    1.2,
-]  # limbs' ends move a body most
 
 
 def keypoint_losses(heatmaps: Heatmaps, batch: Sample) -> dict[str, Tensor]:
@@ -45,10 +30,10 @@ def keypoint_losses(heatmaps: Heatmaps, batch: Sample) -> dict[str, Tensor]:
     return {
         "surfaces": 1.5 * masked_mean(surprise, labelled),
         "surface_depth": 4 * masked_mean((heatmaps.surface_depth - depth.nan_to_num()).abs(), torch.isfinite(depth)),
-        "heatmaps": masked_mean(divergence, located * beside(located, _EMPHASIS)),
+        "heatmaps": masked_mean(divergence, located),
         "located": 0.4 * masked_mean(placed, batch["covered"]),
         "visible": 0.3 * masked_mean(seen, torch.isfinite(visible)),
-        "keypoint_depth": 6 * depth_loss(heatmaps.depth, batch["keypoints3d"][:, 0, :, 2], located),
+        "keypoint_depth": 5 * depth_loss(heatmaps.depth, batch["keypoints3d"][:, 0, :, 2], located),
     }
 
 

@@ -3,20 +3,16 @@
 from functools import partial
 from pathlib import Path
 
-from dgsynergy import OPEN_BODY, SHIPPED_WEIGHTS
+from dgsynergy import OPEN_BODY
 from dgsynergy.body.model import Body
-from dgsynergy.data.fitted import write_fitted
-from dgsynergy.data.labels import LabelledPhoto
 from dgsynergy.data.poses import PoseBank, motion_banks
 from dgsynergy.data.synthetic import Studio, write_scene
 from dgsynergy.data.wardrobe import Wardrobe
-from dgsynergy.errors import SetupError
 from dgsynergy.io.images import read_image
 from dgsynergy.training.avatar_data import cache_scans
-from dgsynergy.training.config import DataConfig, TrainConfig
+from dgsynergy.training.config import TrainConfig
 from dgsynergy.training.fits import fitted_poses
 from dgsynergy.training.mesh_stage import MeshStage
-from dgsynergy.training.self_labels import self_labels
 from dgsynergy.training.sources import backgrounds, read_source
 from dgsynergy.training.workers import in_workers
 
@@ -28,25 +24,12 @@ def motion(config: TrainConfig) -> None:
         bank.save(Path(config.data.cache) / f"motion_{split}.safetensors")
 
 
-def _flat_photos(data: DataConfig) -> list[LabelledPhoto]:
-    """Those with 2D labels alone."""
-    return [p for s in data.sources.values() if s.format.lower() in ("coco", "ochuman") for p in read_source(data, s)]
-
-
 def fits(config: TrainConfig) -> None:
     data = config.data
+    photos = [photo for s in data.sources.values() if s.format in ("coco", "ochuman") for photo in read_source(data, s)]
     stage = _Fitter(config)
-    bank = fitted_poses(_flat_photos(data), stage.network.regressor, Body(OPEN_BODY), config.network.view)
+    bank = fitted_poses(photos, stage.network.regressor, Body(OPEN_BODY), config.network.view)
     bank.save(Path(data.cache) / "fitted.safetensors")
-
-
-def labels(config: TrainConfig) -> None:
-    data, starts = config.data, config.starting_weights(SHIPPED_WEIGHTS)
-    if not data.fitted or not starts:
-        raise SetupError("`prepare labels` needs `data.fitted`, the file to write, and whole weights in `start_from`")
-    fitted, bank = self_labels(_flat_photos(data), starts[-1], data.workers)
-    write_fitted(Path(data.fitted), fitted)
-    bank.save(Path(data.cache) / "refitted.safetensors")
 
 
 def scenes(config: TrainConfig) -> None:
@@ -67,4 +50,4 @@ class _Fitter(MeshStage):
     needs = ("regressor",)
 
 
-STEPS = {"motion": motion, "fits": fits, "labels": labels, "scenes": scenes, "scans": cache_scans}
+STEPS = {"motion": motion, "fits": fits, "scenes": scenes, "scans": cache_scans}

@@ -30,8 +30,7 @@ def labelled(sample: Sample) -> np.ndarray:
     for points, box in zip(sample["keypoints"][present].numpy(), sample["boxes"][present].numpy(), strict=True):
         draw_skeleton(picture, points, box)
     side = np.full_like(picture, 40)
-    points = sample["keypoints3d"][0]
-    draw_skeleton(side, 0.9 * (points - points.nanmean(0)).numpy()[:, [2, 1]])
+    draw_skeleton(side, 0.9 * (sample["keypoints3d"][0] - sample["pelvis"][0]).numpy()[:, [2, 1]])
     return np.hstack([picture, side])
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from dgsynergy.data.bedlam import read_bedlam
 from dgsynergy.data.coco import coco_photos, read_labels
-from dgsynergy.data.fitted import read_fitted, with_fitted
 from dgsynergy.data.labels import LabelledPhoto
 from dgsynergy.data.pw3d import read_3dpw
 from dgsynergy.data.samples import Source, ViewSamples
@@ -72,12 +71,7 @@ def view_samples(config: TrainConfig) -> ViewSamples:
     data = config.data
     if data.body and not Path(data.body).is_file():
         raise SetupError(f"no body model at {data.body}: correct `data.body`, or leave it out")
-    fitted = read_fitted(Path(data.fitted).expanduser()) if data.fitted else {}
-    sources = [
-        Source([with_fitted(photo, fitted) for photo in _with_masks(data, name)], source.weight)
-        for name, source in data.sources.items()
-        if source.weight > 0
-    ]
+    sources = [Source(_with_masks(data, name), s.weight) for name, s in data.sources.items() if s.weight > 0]
     if not sources or not all(any(photo.subjects for photo in source.photos) for source in sources):
         raise SetupError("each of `data.sources` needs people with labelled keypoints")
     return ViewSamples(sources, backgrounds(data), config.network, config.seed, data.photos_in_memory)

@@ -1,16 +1,14 @@
-"""One function over many jobs, in several processes."""
+"""One function over many numbers, in several processes."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any
 
 from rich.progress import track
 from torch.utils.data import DataLoader
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
-
-def in_workers(function: Callable[[Job], Result], jobs: Sequence[Job], workers: int, description: str) -> list[Result]:
-    dataset: Any = jobs
+def in_workers(function: Callable[[int], None], numbers: range, workers: int, description: str) -> None:
+    jobs: Any = numbers
     work: Any = function
-    return list(track(DataLoader(dataset, None, num_workers=workers, collate_fn=work), description))
+    for _ in track(DataLoader(jobs, None, num_workers=workers, collate_fn=work), description):
+        pass
