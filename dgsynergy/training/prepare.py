@@ -26,7 +26,12 @@ def motion(config: TrainConfig) -> None:
 
 def fits(config: TrainConfig) -> None:
     data = config.data
-    photos = [photo for s in data.sources.values() if s.format in ("coco", "ochuman") for photo in read_source(data, s)]
+    photos = [
+        photo
+        for s in data.sources.values()
+        if s.format.lower() in ("coco", "ochuman")
+        for photo in read_source(data, s)
+    ]
     stage = _Fitter(config)
     bank = fitted_poses(photos, stage.network.regressor, Body(OPEN_BODY), config.network.view)
     bank.save(Path(data.cache) / "fitted.safetensors")
