@@ -11,6 +11,7 @@ from PIL import Image
 
 import dgsynergy
 from dgsynergy.evaluation.metrics import aligned_errors
+from dgsynergy.io.atomic import overwritten
 from dgsynergy.network import head
 from tests.conftest import ROOT, TRIO
 from tests.test_body import reference
@@ -191,6 +192,7 @@ def test_save_refuses_its_own_photo_and_load_refuses_other_files(model, tmp_path
     for name in ("a.png", "b.png"):
         with pytest.raises(ValueError, match="own photo"):
             model(tmp_path / "a.png", boxes=[]).save(tmp_path / name)
+    assert overwritten([tmp_path / ("x" * 300)], [tmp_path / "a.png"]) is None  # one bad name stops no batch
     with pytest.raises(ValueError, match="not a whole"):
         dgsynergy.Scene.load(dgsynergy.OPEN_BODY)
     np.savez(tmp_path / "future.npz", format_version=99)

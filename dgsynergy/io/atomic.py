@@ -24,7 +24,11 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
 
 def _identity(path: Path) -> tuple[int, int] | Path:
     """Names cannot tell: on macOS and Windows, a.JPG is a.jpg."""
-    return ((status := path.stat()).st_dev, status.st_ino) if path.exists() else path.resolve()
+    try:
+        status = path.stat()
+    except OSError:  # missing, or a name that fails later and alone
+        return path.resolve()
+    return status.st_dev, status.st_ino
 
 
 def overwritten(outputs: Iterable[Path], inputs: Iterable[str | os.PathLike | None]) -> Path | None:
