@@ -16,7 +16,7 @@ def save_avatar(avatar: Avatar, path: Path, motion: Result | None = None) -> Pat
         raise ValueError(f"cannot tell an avatar's format from {path.name!r}: use .{', .'.join(AVATAR_SUFFIXES)}")
     if motion is not None and kind != "glb":
         raise ValueError(f"only a .glb can hold a motion, not {path.name!r}")
-    results = [avatar.person] if motion is None else [avatar.person, motion]
+    results = [result for result in (avatar.person, motion) if isinstance(result, Result)]  # the rig refuses others
     if overwritten([path], (file for result in results for file in (result.source, result.body_file))):
         raise ValueError(f"{path} is this avatar's own photo, video or body: choose another name")
     with atomic_write(path) as file:
