@@ -27,6 +27,10 @@ class _Meshes(Result):
 
     UNSAVED = ("body_file", "photo")
 
+    @property
+    def source(self) -> Path | None:
+        return self.photo.path if isinstance(self.photo, Photo) else self.photo
+
 
 class Person(_Meshes):
     """One row of a scene: the same fields without the leading axis."""
@@ -60,10 +64,6 @@ class Scene(_Meshes):
         picture.thumbnail((NOTEBOOK_SIDE, NOTEBOOK_SIDE))
         picture.save(file, "JPEG", quality=90)
         return file.getvalue()
-
-    @property
-    def source(self) -> Path | None:
-        return self.photo.path if isinstance(self.photo, Photo) else self.photo
 
     def overlay(self, image: ImageSource | None = None) -> Image.Image:
         """The meshes over the photo, with a side view beside it. A loaded scene needs its `image` again."""
