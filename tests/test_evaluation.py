@@ -17,6 +17,7 @@ from dgsynergy.data.pw3d import read_3dpw
 from dgsynergy.evaluation.protocol import Answer
 from dgsynergy.evaluation.pw3d import Pw3d
 from dgsynergy.evaluation.smpl import SmplKit
+from dgsynergy.evaluation.stance import looks_standing
 from tests import lookalikes
 from tests.conftest import ROOT, TRIO
 
@@ -124,6 +125,7 @@ def test_keypoint_ap_matches_pycocotools_on_our_json(model, truth, coco_folder, 
     scoring = COCOeval(reference, reference.loadRes(str(tmp_path / "guess.json")), "keypoints")
     scoring.evaluate(), scoring.accumulate(), scoring.summarize()
     assert scoring.stats[0] > 0.5
+    assert ours["figures"]["standing"]["people"] == looks_standing(truth["keypoints2d"]).sum()
     assert [ours["figures"]["all"][name] for name in ("ap", "ar")] == pytest.approx(
         100 * scoring.stats[[0, 5]], abs=0.06
     )

@@ -10,6 +10,7 @@ from dgsynergy.data.labels import LabelledPhoto
 from dgsynergy.errors import SetupError
 from dgsynergy.evaluation.metrics import similarity
 from dgsynergy.evaluation.protocol import Answer, Columns, Protocol, Table
+from dgsynergy.evaluation.stance import looks_standing, stance, standing_row
 from dgsynergy.io.coco_results import ranking_scores
 
 _FIGURES = ("ap", "ap50", "ap75", "ap_medium", "ap_large", "ar")
@@ -38,7 +39,8 @@ class KeypointAP(Protocol):
     def measure(self, photo: LabelledPhoto, answer: Answer) -> Columns:
         scene, found, people = answer
         oks = similarity(photo.keypoints[people], photo.boxes[people], scene.keypoints2d[found]).diagonal()
-        return {"oks": oks, "keypoints": scene.keypoints2d, "scores": ranking_scores(scene)}
+        standing = stance(scene.joints[found][looks_standing(photo.keypoints[people])], "standing.")
+        return {"oks": oks, "keypoints": scene.keypoints2d, "scores": ranking_scores(scene)} | standing
 
     def badness(self, columns: Columns) -> np.ndarray:
         return 1 - columns["oks"]
@@ -71,4 +73,7 @@ class KeypointAP(Protocol):
         scoring = COCOeval_faster(truth, truth.loadRes(results), "keypoints", print_function=lambda *_: None)
         scoring.run()
         figures = zip(_FIGURES, scoring.stats, strict=False)
-        return {"all": counts | {name: round(100 * float(value), 1) for name, value in figures if value >= 0}}
+        return {
+            "all": counts | {name: round(100 * float(value), 1) for name, value in figures if value >= 0},
+            "standing": standing_row(measured, "standing."),
+        }

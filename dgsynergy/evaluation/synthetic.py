@@ -14,6 +14,7 @@ from dgsynergy.data.labels import BodyLabels, LabelledPhoto
 from dgsynergy.data.synthetic import read_synthetic
 from dgsynergy.evaluation.metrics import joint_errors, mean_error
 from dgsynergy.evaluation.protocol import Answer, Columns, Protocol, Table, joined, means
+from dgsynergy.evaluation.stance import looks_standing, stance, standing_row
 from dgsynergy.people.boxes import box_overlaps
 
 _CALIBRATED = ("wrist", "elbow", "knee", "ankle")
@@ -44,7 +45,10 @@ class Synthetic(Protocol):
 
         gap, guessed_gap = (z[:, None] - z for z in (labels["pelvis"][:, 2], scene.joints[:, 0, 2]))
         pairs = (box_overlaps(boxes, boxes) > 0) & (gap >= 0.2) & (gap <= 1)
+        standing = looks_standing(photo.keypoints[answer.people])
         return joint_errors(joints[:, :BODY_JOINTS], truth.joints[:, :BODY_JOINTS]) | {
+            **stance(scene.joints[standing], "standing."),
+            **stance(truth.joints.numpy()[standing], "truth."),
             "pve_mm": mean_error(vertices, self.body.vertices(rotations, shape, truth)),
             "hand_mm": mean_error(offsets[:, -30:], wrists),
             "beyond_joint_limits_percent": 100.0 * ((pose - within_limits(pose)).abs().amax((1, 2)) > 0.02).numpy(),
@@ -57,6 +61,7 @@ class Synthetic(Protocol):
     def summarise(self, measured: list[Columns]) -> Table:
         if not (columns := joined(measured)):
             return {"all": {"people": 0}}
+        columns = {name: values for name, values in columns.items() if "." not in name}
         errors, uncertainty = columns.pop("errors"), columns.pop("uncertainty")
         figures = {"people": len(errors), "overlapping_pairs": len(columns["depth_order_percent"])} | means(columns)
         for name in _CALIBRATED:  # the least trusted fifth's error over the most trusted fifth's
@@ -64,4 +69,5 @@ class Synthetic(Protocol):
             ranked = errors[:, both].ravel()[uncertainty[:, both].ravel().argsort()]
             fifth = max(len(ranked) // 5, 1)
             figures[f"{name}_error_ratio"] = round(float(ranked[-fifth:].mean() / ranked[:fifth].mean()), 2)
-        return {"all": figures}
+        standing, truth = (standing_row(measured, prefix) for prefix in ("standing.", "truth."))
+        return {"all": figures, "standing": standing, "standing_truth": truth}
