@@ -69,7 +69,7 @@ class MeshStage(Stage):
         self.trained_on |= self.views.keys() if self.views is not None else set()
         self.network = Network(config.network)
         self.own = set(self.network.own_tensors())
-        self.start([(path, start.tensors) for path, start in starts], _OPTIONAL)
+        self.start([(path, start.for_grid(config.network.grid)) for path, start in starts], _OPTIONAL)
         if config.gradient_checkpointing:
             self.network.discriminative.checkpointing = True
             if "generative" in config.network.branches:
