@@ -72,7 +72,11 @@ class Scene(_Meshes):
         source = self.photo if image is None else image
         if source is None:
             raise ValueError("this scene does not hold its photo: call scene.overlay(image).save(path)")
-        return Image.fromarray(overlay(read_image(source), self.vertices, self.faces, self.intrinsics, self.ids))
+        pixels = read_image(source)
+        if not np.allclose(pixels.shape[:2], self.size, rtol=0.1):  # version 1 files only suggest their size
+            sizes = (f"{width}x{height}" for height, width in (pixels.shape[:2], self.size))
+            raise ValueError("image is {}, but this scene was recovered from a {} picture".format(*sizes))
+        return Image.fromarray(overlay(pixels, self.vertices, self.faces, self.intrinsics, self.ids))
 
     def save(self, path: str | os.PathLike) -> list[Path]:
         """The suffix picks the format. Returns the files: .bvh and .amass.npz take one for each person."""

@@ -125,6 +125,12 @@ def test_version_1_result_opens_whole(scene, tmp_path):
     assert (loaded.size, loaded.ids.tolist()) == ((480, 640), [0, 1, 2])
 
 
+@pytest.mark.parametrize("size", [(320, 240), (480, 640)])
+def test_overlay_refuses_a_resized_or_turned_photo(scene, size):
+    with pytest.raises(ValueError, match=f"{size[0]}x{size[1]}.*640x480"):
+        scene.overlay(Image.open(TRIO).resize(size))
+
+
 def test_notebook_shows_the_overlay(scene):
     assert scene._repr_jpeg_().startswith(b"\xff\xd8")
     assert replace(scene, photo=None)._repr_jpeg_() is None
