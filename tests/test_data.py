@@ -159,7 +159,7 @@ def test_synthetic_labels_sit_on_the_picture_and_survive_augmentation(body, bank
         assert_labels_agree(body, samples[index])
     on_own = []
     for sample in (samples[index] for index in range(12)):
-        x, y = ((sample["keypoints"][0][sample["visible"][0] > 0] * 64 + torch.tensor([48, 64])) / 2).long().T
+        x, y = ((sample["keypoints"][0][sample["visible"][0] > 0] * 80 + torch.tensor([60, 80])) / 2).long().T
         on_own += sample["surfaces"][OWN, y, x].tolist()
     assert np.mean(on_own) > 0.85
     assert torch.equal(samples[3]["picture"], samples[3]["picture"])

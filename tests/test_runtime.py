@@ -73,7 +73,7 @@ def test_exported_network_runs_in_onnx_runtime(float32_model, truth, tmp_path):
     assert main(["export", "-o", str(tmp_path / "net.onnx")]) == 0
     assert dgsynergy.__path__[0].encode() not in (tmp_path / "net.onnx").read_bytes()
     photo, box = read_photo(TRIO), truth["boxes"][2]
-    view = View.facing(box, photo.intrinsics, (224, 168))
+    view = View.facing(box, photo.intrinsics, (280, 210))
     inputs = {
         "picture": view.picture(photo).transpose(2, 0, 1) / 255,
         "box": view.boxes_from_photo(box),

@@ -10,7 +10,9 @@ from timm.optim import Muon
 import dgsynergy
 from dgsynergy.cli import main
 from dgsynergy.data.poses import PoseBank
-from dgsynergy.network.weights import read_weights
+from dgsynergy.network.config import NetworkConfig
+from dgsynergy.network.layers import cell_centres
+from dgsynergy.network.weights import Weights, read_weights
 from dgsynergy.training.body_losses import pair_losses
 from dgsynergy.training.config import read_config
 from dgsynergy.training.full_stage import FullStage
@@ -180,6 +182,35 @@ def test_version_1_checkpoint_resumes(runs, tmp_path):
         assert torch.load(tmp_path / "last.ckpt")["global_step"] == steps
     with pytest.raises(dgsynergy.SetupError, match="another `learning_rate`"):
         train(replace(config, learning_rate=1))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_run_keeps_the_default_view_that_it_began_with(runs, tmp_path, version):
+    config = read_config(runs / "full.yaml", [f"output={tmp_path}", "checkpoint_every=1", "accelerator=cpu", "steps=1"])
+    began = replace(config.network, view=(224, 168), patch_share=0.705)
+    train(replace(config, network=began, rate_factors={"keypoints.surfaces": 0}))
+    if version == 1:
+        header = {"dgsynergy": {"format_version": 1, "stage": "full"}}
+        torch.save(torch.load(tmp_path / "last.ckpt") | header, tmp_path / "last.ckpt")
+    today = replace(began, view=NetworkConfig.view, patch_share=NetworkConfig.patch_share)
+    for steps in (2, 3):
+        resumed = read_weights(train(replace(config, network=today, steps=steps))).config
+        assert (tuple(resumed.view), resumed.patch_share) == ((224, 168), 0.705)
+    with pytest.raises(dgsynergy.SetupError, match="another `network`"):
+        train(config)
+
+
+def test_weights_start_a_network_of_another_view(tiny):
+    """Embeddings that are a plane over the view are that plane on a finer grid too."""
+    coarse, fine = (cell_centres(*grid, "cpu")[None] for grid in (tiny.grid, (16, 12)))
+    resized = Weights(tiny, {"camf.positions": coarse}).for_grid((16, 12))["camf.positions"]
+    between = (fine.abs() < coarse.amax(1)).all(-1)
+    assert resized[between] == pytest.approx(fine[between], abs=1e-6)
+
+
+def test_default_network_is_the_shipped_one():
+    shipped = read_weights(dgsynergy.SHIPPED_WEIGHTS).config
+    assert json.dumps(asdict(shipped)) == json.dumps(asdict(NetworkConfig()))
 
 
 @pytest.mark.parametrize("row", ["camf", "concat", "dinov2", "diffusion", "untrained_denoiser"])

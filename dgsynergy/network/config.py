@@ -10,7 +10,7 @@ PATCH = 14  # pixels along the side of a DINOv2 patch
 
 @dataclass(frozen=True)
 class NetworkConfig:
-    view: tuple[int, int] = (224, 168)  # height and width, multiples of the backbone's patch
+    view: tuple[int, int] = (280, 210)  # height and width, multiples of the backbone's patch
     people: int = 3  # queries in a view: its own person and their nearest neighbours
     whole_image: bool = False  # one view of the whole photo answers all its queries
 
@@ -18,7 +18,7 @@ class NetworkConfig:
     taps: tuple[int, ...] = (8, 12)  # the blocks whose outputs are read, counted from 1
     frozen_blocks: int = 3  # later blocks carry low-rank adapters
     adapter_rank: int = 32
-    patch_share: float = 0.705  # the backbone reads this share of the patches, those nearest the box
+    patch_share: float = 0.637  # the backbone reads this share of the patches, those nearest the box
 
     keypoint_width: int = 192
     keypoint_blocks: int = 2  # 0 leaves the 2D head out, and keypoints come from another model

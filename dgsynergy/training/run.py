@@ -9,6 +9,7 @@ from pickle import UnpicklingError
 from typing import Any
 
 import lightning
+import numpy as np
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
@@ -18,6 +19,7 @@ from dgsynergy import SHIPPED_AVATAR, SHIPPED_WEIGHTS
 from dgsynergy.data.samples import Sample
 from dgsynergy.errors import SetupError
 from dgsynergy.io.atomic import overwritten
+from dgsynergy.network.config import NetworkConfig
 from dgsynergy.precision import fast_dtype
 from dgsynergy.render.sheets import write_sheet
 from dgsynergy.training import avatar_stages
@@ -29,6 +31,7 @@ from dgsynergy.training.lifting_stage import LiftingStage
 from dgsynergy.training.stage import CHECKPOINT_VERSION, Feed, Stage
 
 WEIGHTS = "weights.safetensors"
+_VERSION_1_VIEW = {"view": (224, 168), "patch_share": 0.705}  # those checkpoints do not record theirs
 DRAWN = 32  # samples on a sheet
 STAGES: dict[str, type[Stage]] = {
     "autoencoder": AutoencoderStage,
@@ -98,6 +101,13 @@ class _Report(lightning.Callback):
             print(f"\n{rate:.1f} samples a second; {self.waiting / elapsed:.1%} of the time went to waiting for data")
 
 
+def _with_its_view(network: NetworkConfig, began: dict) -> NetworkConfig:
+    """A config that leaves the view to the defaults means those of the release that began the run."""
+    defaults = NetworkConfig()
+    left = [name for name in _VERSION_1_VIEW if np.array_equal(getattr(network, name), getattr(defaults, name))]
+    return replace(network, **{name: began[name] for name in left})
+
+
 def _resumed(config: TrainConfig, checkpoint: Path) -> tuple[TrainConfig, int]:
     try:
         stored = torch.load(checkpoint, "cpu", weights_only=True, mmap=True)
@@ -110,6 +120,7 @@ def _resumed(config: TrainConfig, checkpoint: Path) -> tuple[TrainConfig, int]:
     if "keypoints.surfaces" in recipe.get("rate_factors", ["keypoints.surfaces"]):
         # Runs that began at version 1 have no optimiser state for the mask layer.
         config = replace(config, rate_factors={"keypoints.surfaces": 0.0} | config.rate_factors)
+    config = replace(config, network=_with_its_view(config.network, recipe.get("network", _VERSION_1_VIEW)))
     if changed := [name for name, value in recipe.items() if config.recipe[name] != value]:
         raise SetupError(f"{config.output} holds a run with another `{changed[0]}`: choose another `output`")
     print(f"{checkpoint} is at step {stored['global_step']} of {config.steps}")
