@@ -128,7 +128,7 @@ def test_data_show_draws_a_mix_of_sources(pw3d, coco_folder, tmp_path):
         main(["data", "show", config, f"data.root={pw3d[0]}", "--count", "8", *coco, "-o", str(tmp_path / "a.png")])
         == 0
     )
-    side_views = np.array(Image.open(tmp_path / "a.png")).reshape(2, 224, 4, 2, 168, 3)[:, :, :, 1]
+    side_views = np.array(Image.open(tmp_path / "a.png")).reshape(2, 280, 4, 2, 210, 3)[:, :, :, 1]
     assert 0 < (side_views != 40).any((1, 3, 4)).sum() < 8  # only 3DPW's people have 3D labels
 
 
