@@ -145,6 +145,14 @@ def test_head_and_shoulders_give_a_whole_body_with_unseen_legs_marked(model):
     assert person.joints[[7, 8], 1].min() > person.joints[0, 1]
 
 
+def test_hands_too_small_to_read_are_relaxed_and_uncertain(scene):
+    fingers = np.degrees(np.stack([scene.left_hand_pose, scene.right_hand_pose], 1)).reshape(-1, 2, 15, 3)[:, :, :12]
+    curl = fingers[..., 2] * [[-1], [1]]  # towards the palm
+    assert 0 < curl.min() < curl.max() < 45
+    assert np.abs(fingers[..., :2]).max() < 15
+    assert (scene.uncertainty[:, 25:].reshape(-1, 2, 15).min(2) > scene.uncertainty[:, [20, 21]]).all()
+
+
 def test_stream_equals_single_calls_and_keeps_what_came_before_an_error(model, scene, tmp_path):
     results = model.stream([BLACK, TRIO, Image.open(TRIO), tmp_path / "missing.jpg"])
     assert next(results).vertices.shape == (0, 13718, 3)

@@ -22,23 +22,27 @@ def from_the_front(joints):
 
 @pytest.mark.parametrize("pitch", [-20, 0, 12])
 def test_a_tilted_body_leans_and_does_not_bend(pitch):
-    assert np.concatenate(list(stance(figure(pitch=pitch)).values())) == pytest.approx(
-        [0, 0, pitch, abs(pitch), 0], abs=1e-3
-    )
+    assert stance(figure(pitch=pitch))[0] == pytest.approx([0, 0, pitch, abs(pitch), 0], abs=1e-3)
     assert np.sign(figure(pitch=pitch)[0, JOINT["left_shoulder"], 2]) == -np.sign(pitch)  # towards the camera
 
 
 def test_a_crouch_that_the_picture_hides_is_counted():
     crouch = figure(thigh=25, shin=-25)
     assert looks_standing(from_the_front(crouch))[0]
-    assert np.concatenate(list(stance(crouch).values())) == pytest.approx([50, 25, 0, 0, 100], abs=1e-3)
+    assert stance(crouch)[0] == pytest.approx([50, 25, 0, 0, 100], abs=1e-3)
 
 
-def test_row_is_over_the_people_of_all_photos():
-    two, nobody = np.concatenate([figure(pitch=10), figure(pitch=-4)]), figure()[:0]
-    row = standing_row([stance(two, "a."), {}, stance(nobody, "a."), stance(figure(), "a.") | stance(two, "b.")], "a.")
-    assert (row["people"], row["lean_degrees"], row["absolute_lean_degrees"]) == (3, 2, 4.7)
-    assert standing_row([stance(nobody, "a.")], "a.") == {"people": 0}
+def test_row_names_the_means():
+    people = np.concatenate([figure(pitch=10), figure(pitch=-4), figure(thigh=24, shin=-24)])
+    assert standing_row(stance(people)) == {
+        "people": 3,
+        "knee_bend_degrees": 16,
+        "hip_bend_degrees": 8,
+        "lean_degrees": 2,
+        "absolute_lean_degrees": 4.7,
+        "crouching_percent": 33.3,
+    }
+    assert standing_row(stance(people[:0])) == {"people": 0}
 
 
 def test_only_whole_upright_people_look_standing():

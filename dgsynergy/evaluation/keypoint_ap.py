@@ -9,7 +9,7 @@ from dgsynergy.data.coco import coco_photos, read_labels
 from dgsynergy.data.labels import LabelledPhoto
 from dgsynergy.errors import SetupError
 from dgsynergy.evaluation.metrics import similarity
-from dgsynergy.evaluation.protocol import Answer, Columns, Protocol, Table
+from dgsynergy.evaluation.protocol import Answer, Columns, Protocol, Table, joined
 from dgsynergy.evaluation.stance import looks_standing, stance, standing_row
 from dgsynergy.io.coco_results import ranking_scores
 
@@ -39,8 +39,8 @@ class KeypointAP(Protocol):
     def measure(self, photo: LabelledPhoto, answer: Answer) -> Columns:
         scene, found, people = answer
         oks = similarity(photo.keypoints[people], photo.boxes[people], scene.keypoints2d[found]).diagonal()
-        standing = stance(scene.joints[found][looks_standing(photo.keypoints[people])], "standing.")
-        return {"oks": oks, "keypoints": scene.keypoints2d, "scores": ranking_scores(scene)} | standing
+        standing = stance(scene.joints[found][looks_standing(photo.keypoints[people])])
+        return {"oks": oks, "keypoints": scene.keypoints2d, "scores": ranking_scores(scene), "standing": standing}
 
     def badness(self, columns: Columns) -> np.ndarray:
         return 1 - columns["oks"]
@@ -75,5 +75,5 @@ class KeypointAP(Protocol):
         figures = zip(_FIGURES, scoring.stats, strict=False)
         return {
             "all": counts | {name: round(100 * float(value), 1) for name, value in figures if value >= 0},
-            "standing": standing_row(measured, "standing."),
+            "standing": standing_row(joined(measured)["standing"]),
         }

@@ -4,9 +4,10 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from dgsynergy.body.joints import JOINT, SIDES
-from dgsynergy.evaluation.protocol import Columns, joined, means
+from dgsynergy.evaluation.protocol import means
 
 CROUCH = 40  # degrees, at both knees or at the hips
+_FIGURES = ("knee_bend_degrees", "hip_bend_degrees", "lean_degrees", "absolute_lean_degrees", "crouching_percent")
 _DOWN = np.array([0, 1.0])
 
 
@@ -25,7 +26,7 @@ def looks_standing(keypoints: Float[np.ndarray, "people 17 2"]) -> Bool[np.ndarr
     return upright & (_degrees(thighs, shins) < 12).all(1)
 
 
-def stance(joints: Float[np.ndarray, "people 55 3"], prefix: str = "") -> Columns:
+def stance(joints: Float[np.ndarray, "people 55 3"]) -> Float[np.ndarray, "people figures"]:
     """The lean is that of the line from the ankles to the shoulders, towards the camera."""
     shoulders, hips, knees, ankles = (
         joints[:, [JOINT[f"{side}_{name}"] for side in SIDES]] for name in ("shoulder", "hip", "knee", "ankle")
@@ -34,17 +35,9 @@ def stance(joints: Float[np.ndarray, "people 55 3"], prefix: str = "") -> Column
     at_hips = _degrees((hips - shoulders).mean(1), (knees - hips).mean(1))
     down = (ankles - shoulders).mean(1)
     lean = np.degrees(np.arctan2(down[:, 2], down[:, 1]))
-    columns = {
-        "knee_bend_degrees": at_knees.mean(1),
-        "hip_bend_degrees": at_hips,
-        "lean_degrees": lean,
-        "absolute_lean_degrees": np.abs(lean),
-        "crouching_percent": 100.0 * (np.maximum(at_knees.min(1), at_hips) > CROUCH),
-    }
-    return {prefix + name: values for name, values in columns.items()}
+    crouching = np.maximum(at_knees.min(1), at_hips) > CROUCH
+    return np.c_[at_knees.mean(1), at_hips, lean, np.abs(lean), 100 * crouching]
 
 
-def standing_row(measured: list[Columns], prefix: str) -> dict[str, float]:
-    """Means over the `stance` columns that were stored under `prefix`."""
-    columns = joined([{n.removeprefix(prefix): v for n, v in c.items() if n.startswith(prefix)} for c in measured])
-    return {"people": len(columns.get("lean_degrees", ()))} | means(columns)
+def standing_row(stances: Float[np.ndarray, "people figures"]) -> dict[str, float]:
+    return {"people": len(stances)} | means(dict(zip(_FIGURES, stances.T, strict=True)))

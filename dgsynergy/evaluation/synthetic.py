@@ -47,8 +47,8 @@ class Synthetic(Protocol):
         pairs = (box_overlaps(boxes, boxes) > 0) & (gap >= 0.2) & (gap <= 1)
         standing = looks_standing(photo.keypoints[answer.people])
         return joint_errors(joints[:, :BODY_JOINTS], truth.joints[:, :BODY_JOINTS]) | {
-            **stance(scene.joints[standing], "standing."),
-            **stance(truth.joints.numpy()[standing], "truth."),
+            "standing": stance(scene.joints[standing]),
+            "standing_truth": stance(truth.joints.numpy()[standing]),
             "pve_mm": mean_error(vertices, self.body.vertices(rotations, shape, truth)),
             "hand_mm": mean_error(offsets[:, -30:], wrists),
             "beyond_joint_limits_percent": 100.0 * ((pose - within_limits(pose)).abs().amax((1, 2)) > 0.02).numpy(),
@@ -61,7 +61,7 @@ class Synthetic(Protocol):
     def summarise(self, measured: list[Columns]) -> Table:
         if not (columns := joined(measured)):
             return {"all": {"people": 0}}
-        columns = {name: values for name, values in columns.items() if "." not in name}
+        standing = {name: standing_row(columns.pop(name)) for name in ("standing", "standing_truth")}
         errors, uncertainty = columns.pop("errors"), columns.pop("uncertainty")
         figures = {"people": len(errors), "overlapping_pairs": len(columns["depth_order_percent"])} | means(columns)
         for name in _CALIBRATED:  # the least trusted fifth's error over the most trusted fifth's
@@ -69,5 +69,4 @@ class Synthetic(Protocol):
             ranked = errors[:, both].ravel()[uncertainty[:, both].ravel().argsort()]
             fifth = max(len(ranked) // 5, 1)
             figures[f"{name}_error_ratio"] = round(float(ranked[-fifth:].mean() / ranked[:fifth].mean()), 2)
-        standing, truth = (standing_row(measured, prefix) for prefix in ("standing.", "truth."))
-        return {"all": figures, "standing": standing, "standing_truth": truth}
+        return {"all": figures} | standing
