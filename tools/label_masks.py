@@ -26,7 +26,7 @@ def covers(mask: np.ndarray, keypoints: np.ndarray) -> np.ndarray:
 
 def person_mask(pose, photo: Image.Image, box: np.ndarray, own: np.ndarray, others: np.ndarray) -> np.ndarray | None:
     side = int(1.25 * box[2:].max())
-    left, top = (box[:2] + box[2:] / 2 - side / 2).astype(int)
+    left, top = (box[:2] + box[2:] / 2 - side / 2).astype(int).tolist()  # Pillow refuses NumPy's integers
     found = pose.process(np.asarray(photo.crop((left, top, left + side, top + side))))
     if found.pose_landmarks is None:
         return None
