@@ -25,7 +25,7 @@ def test_written_video_keeps_uneven_times_and_odd_sizes(tmp_path):
     with (tmp_path / "a.mp4").open("wb") as file:
         write_video(file, ((t, np.full((31, 45, 3), 40 * k, np.uint8)) for k, t in enumerate(times)), (31, 45), 12)
     with av.open(tmp_path / "a.mp4") as container:
-        assert container.streams.video[0].codec.name == "h264"
+        assert container.streams.video[0].codec_context.name == "h264"
     read = list(Video(tmp_path / "a.mp4"))
     assert [time for time, _ in read] == pytest.approx(times, abs=1e-4)
     assert [photo.pixels.mean() for _, photo in read] == pytest.approx([0, 40, 80, 120, 160], abs=3)
@@ -44,6 +44,20 @@ def test_rotation_tag_gives_upright_frames(tmp_path, degrees, mirrored):
     (tmp_path / "a.MOV").write_bytes((tmp_path / "a.MOV").read_bytes().replace(b"cafe", b"caf\xe9"))  # not UTF-8
     ((_, photo),) = Video(tmp_path / "a.MOV")
     assert np.abs(photo.pixels - upright.astype(int)).mean() < 3
+
+
+def test_video_behind_a_sound_track_keeps_its_last_frames(tmp_path):
+    levels = range(0, 240, 20)
+    with av.open(tmp_path / "a.mkv", "w") as container:
+        sound = container.add_stream("pcm_s16le", 8000, layout="mono")
+        stream = container.add_stream("libx264", 10, height=32, width=32)  # its decoder holds frames back
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, 16000), np.int16), layout="mono")
+        silence.sample_rate = 8000
+        container.mux(sound.encode(silence))
+        for level in levels:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((32, 32, 3), level, np.uint8), "rgb24")))
+        container.mux(stream.encode())
+    assert [photo.pixels.mean() for _, photo in Video(tmp_path / "a.mkv")] == pytest.approx(levels, abs=3)
 
 
 def test_frames_of_a_folder_go_by_number(tmp_path):

@@ -48,14 +48,11 @@ class Video:
 
     def _file(self) -> Iterator[tuple[float, Photo]]:
         try:
-            with (
-                self.path.open("rb") as file,
-                av.open(file, "r", container_options=_OPTIONS, metadata_errors="ignore") as container,
-            ):
+            with self.path.open("rb") as file, av.open(file, "r", container_options=_OPTIONS) as container:
                 stream = container.streams.best("video")
                 if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
                     raise ImageError(f"{self.path}: it holds no video in a codec that we read")
-                check_size(stream.width, stream.height, str(self.path))
+                check_size(stream.codec_context.width, stream.codec_context.height, str(self.path))
                 if stream.frames > MAX_FRAMES:
                     raise ImageError(f"{self.path}: over the limit of {MAX_FRAMES:,} frames")
                 step, start, time = 1 / float(stream.guessed_rate or self.rate), None, -np.inf
@@ -74,7 +71,7 @@ class Video:
             reached = max(
                 reached, float(((packet.pts or packet.dts or 0) + (packet.duration or 0)) * (packet.time_base or 0))
             )
-            if packet.stream.index == stream.index:
+            if packet.stream is stream:
                 with suppress(av.InvalidDataError):  # players skip a damaged frame too
                     yield from stream.decode(packet)
         stated = (container.duration or 0) / av.time_base
@@ -99,9 +96,10 @@ def write_video(file: BinaryIO, frames: Iterable[tuple[float, Picture]], size: t
     with av.open(file, "w", "mp4") as container:
         options = {"crf": "21", "preset": "veryfast"}
         stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
-        stream.height, stream.width = (side + side % 2 for side in size)  # H.264 needs even sides
-        stream.pix_fmt, stream.codec_context.time_base = "yuv420p", _TICK
-        stream.codec_context.colorspace = _BT601  # unless told, players assume other colours for large frames
+        codec = stream.codec_context
+        codec.height, codec.width = (side + side % 2 for side in size)  # H.264 needs even sides
+        codec.pix_fmt, codec.time_base = "yuv420p", _TICK
+        codec.colorspace = _BT601  # unless told, players assume other colours for large frames
         for time, picture in frames:
             even = np.pad(picture, [(0, size[0] % 2), (0, size[1] % 2), (0, 0)], "edge")
             frame = av.VideoFrame.from_ndarray(even, "rgb24")
