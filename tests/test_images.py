@@ -127,9 +127,20 @@ def test_large_jpeg_decoded_small_gives_the_result_of_its_png(model, tmp_path, o
     assert np.linalg.norm(apart, axis=-1).mean() < 2 * 5001 / 640
 
 
-@pytest.mark.parametrize("tail", [b"", b"\x01\x1a\x00\x02\x00\x00\x00\x03ab\x00\x00\x00\x00\x00\x00", None])
-def test_damaged_exif_does_not_cost_the_picture(tmp_path, tail):
-    turned = b"Exif\0\0MM\0*\0\0\0\x08\0\x02\x01\x12\0\x03\0\0\0\x01\0\x06\0\0"
-    Image.fromarray(PIXELS).save(tmp_path / "a.jpg", exif=b"Exif\0\0rubbish!" if tail is None else turned + tail)
+ONE_OF_TWO_TAGS = b"Exif\0\0MM\0*\0\0\0\x08\0\x02\x01\x12\0\x03\0\0\0\x01\0\x06\0\0"  # a quarter turn
+
+
+@pytest.mark.parametrize(
+    ("exif", "sizes"),
+    [
+        (ONE_OF_TWO_TAGS + b"\x01\x1a\0\x02\0\0\0\x03ab\0\0\0\0\0\0", [(20, 12)]),  # text in place of a number
+        (ONE_OF_TWO_TAGS, [(20, 12), (12, 20)]),  # Pillow 13 drops a table that is cut short
+        (b"Exif\0\0rubbish!", [(12, 20)]),
+    ],
+    ids=["odd tag", "cut short", "rubbish"],
+)
+def test_damaged_exif_does_not_cost_the_picture(tmp_path, exif, sizes):
+    Image.fromarray(PIXELS).save(tmp_path / "a.jpg", exif=exif)
     with warnings.catch_warnings(action="ignore"):
-        assert read_image(tmp_path / "a.jpg").shape == ((12, 20, 3) if tail is None else (20, 12, 3))
+        photo = read_photo(tmp_path / "a.jpg")
+    assert photo.pixels.shape[:2] == photo.size and photo.size in sizes
